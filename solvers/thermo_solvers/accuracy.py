@@ -1,0 +1,49 @@
+"""When to stop, and what a solver hands back."""
+
+import time
+from dataclasses import dataclass
+
+from thermo_solvers.kernels import Floats
+
+DEFAULT_RELATIVE = 1e-8
+# A default tolerance gives way to rounding by this factor, but never beyond a millionth.
+ROUNDING_ROOM = 16
+LOOSEST_RELATIVE = 1e-6
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The gap to reach: ``absolute`` if given, else ``relative`` to the size of the values."""
+
+    absolute: float | None = None
+    relative: float = DEFAULT_RELATIVE
+    deadline: float = float("inf")
+
+    def tolerance(self, scale: float, rounding: float, magnitude: float) -> float:
+        """``rounding`` is the gap that adding up numbers of this ``magnitude`` leaves."""
+        if self.absolute is not None:
+            return self.absolute
+        floor = min(ROUNDING_ROOM * rounding, LOOSEST_RELATIVE * magnitude)
+        return max(self.relative * scale, floor)
+
+    @property
+    def expired(self) -> bool:
+        return time.perf_counter() > self.deadline
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """At every state, the policy's value and the optimum lie within ``gap / 2`` of ``values``.
+
+    Under the average criterion that holds for ``value``, and ``values`` are relative.
+    """
+
+    values: Floats
+    policy: Floats
+    value: float
+    gap: float
+    tolerance: float
+
+    @property
+    def bound(self) -> float:
+        return self.value - self.gap / 2

@@ -1,0 +1,81 @@
+"""The average criterion, on weakly communicating dynamics."""
+
+from typing import Any
+
+import numpy as np
+
+from thermo_solvers.accuracy import Accuracy, Solution
+from thermo_solvers.backup import Step
+from thermo_solvers.chain import Chain
+from thermo_solvers.dynamics import normalised, spread, state_sums
+from thermo_solvers.kernels import Floats, Integers, Mask, inner
+from thermo_solvers.long_run import RESTART_RATE, LongRun
+from thermo_solvers.newton import Newton
+from thermo_solvers.process import Blend, Stationary, Visits
+
+# Classes that exchange less than this share of the mass are taken to be separate.
+WEAKEST_LINK = 1e-12
+
+
+class Average(Stationary):
+    """For any V, the optimal gain and the greedy policy's lie between the extremes of TV - V."""
+
+    def optimise(
+        self, cost: Floats, temperature: float, accuracy: Accuracy, start: Floats | None = None
+    ) -> Solution:
+        def certify(step: Step, rank: Integers | None) -> tuple[float, float]:
+            scale = abs(step.low + step.high) / 2
+            tolerance = accuracy.tolerance(scale, 2 * step.rounding, step.magnitude)
+            return step.high - step.low + 2 * step.rounding, tolerance
+
+        newton = Newton(self.workspace, cost, temperature, 1.0, certify, accuracy, average=True)
+        step, policy = newton.run(start)
+        return Solution(step.values, policy, (step.low + step.high) / 2, *certify(step, None))
+
+    def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
+        long_run = LongRun(self.workspace, policy)
+        mass = long_run.stationary(None if near is None else state_sums(self.first, near))
+        if long_run.count > 1:
+            mass = mass * long_run.class_totals(long_run.passage(self.initial))
+        return Visits(self._on_pairs(policy, mass))
+
+    def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
+        long_run = LongRun(self.workspace, policy)
+        stationary, step_cost = long_run.stationary(), state_sums(self.first, policy * cost)
+        gains = long_run.class_totals(stationary * step_cost)
+        if long_run.count == 1:
+            gains[:] = inner(stationary, step_cost)
+        else:
+            gains = long_run.chain(~long_run.recurrent).solve(gains)
+        chain = Chain(self.workspace, policy, 1 - RESTART_RATE)
+        bias = chain.solve(step_cost - gains, precision=precision)
+        return bias - inner(stationary, bias) / long_run.count
+
+    def support(self) -> Mask:
+        return self.workspace.graph.end_components()[1]
+
+    def flow(self) -> tuple[Any, Floats]:
+        from scipy.sparse import csr_array, vstack
+
+        balance, _ = super().flow()
+        matrix = vstack([balance, csr_array(np.ones((1, balance.shape[1])))], format="csr")
+        return matrix, np.append(np.zeros(balance.shape[0]), 1.0)
+
+    def recover(self, occupancy: Floats, otherwise: Floats, noise: float = 0.0) -> Blend:
+        """No stationary policy can share its time between two closed classes, but a blend can."""
+        occupancy = np.where(occupancy > max(noise, WEAKEST_LINK * occupancy.max()), occupancy, 0)
+        mass = state_sums(self.first, occupancy)
+        policy = self._towards(mass > 0, normalised(self.first, occupancy, otherwise))
+        long_run = LongRun(self.workspace, policy)
+        shares = np.bincount(long_run.classes + 1, mass)[1:]
+        return [
+            (float(share / shares.sum()), self._towards(long_run.classes == label, policy))
+            for label, share in enumerate(shares)
+        ]
+
+    def _towards(self, states: Mask, policy: Floats) -> Floats:
+        """``policy`` wherever it stays within reach of these states; elsewhere, head for them."""
+        graph = self.workspace.graph
+        astray = graph.search(states, policy > 0).distance < 0
+        steering, is_set = graph.steer(~astray, np.ones(len(policy), bool))
+        return np.where(spread(self.first, is_set), steering, policy)

@@ -1,0 +1,199 @@
+"""Policy evaluation: the one place where (I - discount * P) x = b is solved.
+
+Three methods, each tried when the one before stalls: sweeps with the slowest mode taken out,
+which are fastest when the chain mixes well; preconditioned BiCGSTAB; sparse LU.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from thermo_solvers.dynamics import Dynamics, row_dot
+from thermo_solvers.graph import Graph
+from thermo_solvers.kernels import EPSILON, Floats, Indices, in_parallel, inner, kernel, largest
+from thermo_solvers.krylov import Factors, Pattern
+from thermo_solvers.ordering import Ordering
+
+# Sweeps have stalled when three of them leave more than this share of the residual.
+STALLED = 0.55
+KRYLOV_STEPS = 60
+# LU takes about width ** 3 operations; beyond this width BiCGSTAB is simply given longer.
+WIDEST_FOR_LU = 2500
+MOST_REFINEMENTS = 40
+
+
+class Workspace:
+    """What the evaluations in one solve have learnt about the dynamics."""
+
+    def __init__(self, dynamics: Dynamics) -> None:
+        self.dynamics = dynamics
+        self.slow = False
+        self.priority = np.zeros(dynamics.n_states)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.dynamics)
+
+    @cached_property
+    def ordering(self) -> Ordering:
+        return Ordering(self.graph, self.priority)
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        return Pattern(self.ordering.dynamics)
+
+
+class OrderedChain:
+    """A slowly mixing chain. Vectors and policy are in the workspace's order."""
+
+    def __init__(self, workspace: Workspace, policy: Floats, discount: float) -> None:
+        self._ordering, self._policy, self._discount = workspace.ordering, policy, discount
+        self._factors = Factors(workspace.pattern, policy, discount)
+        self._lu: Any = None
+
+    def approximate(self, rhs: Floats, reduction: float, transposed: bool = False) -> Floats:
+        if self._lu is None:
+            size = largest(rhs) or 1.0  # inner products must not underflow
+            for limit in (KRYLOV_STEPS, 20 * KRYLOV_STEPS):
+                solution, remains = self._factors.solve(rhs / size, reduction, transposed, limit)
+                if remains <= max(reduction, 0.1) or not rhs.any():
+                    return solution * size
+                if self._ordering.width <= WIDEST_FOR_LU:
+                    break
+            else:
+                return solution * size if remains < 1 else rhs
+            self._lu = self._factorise()
+        return np.asarray(self._lu.solve(rhs, "T" if transposed else "N"))
+
+    def _factorise(self) -> Any:
+        from scipy.sparse import eye_array
+        from scipy.sparse.linalg import splu
+
+        matrix = self._ordering.dynamics.under(self._policy)
+        # The nudge keeps pivots positive when the chance of ending is lost in rounding.
+        system = (1 + 4 * EPSILON) * eye_array(matrix.shape[0]) - self._discount * matrix
+        return splu(system.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0)
+
+
+class Chain:
+    """The chain of a policy that gives ``weights`` to ``pairs`` (by default, to all of them)."""
+
+    def __init__(
+        self, workspace: Workspace, weights: Floats, discount: float, pairs: Indices | None = None
+    ) -> None:
+        self._workspace, self._discount = workspace, discount
+        if pairs is None and 2 * np.count_nonzero(weights) < len(weights):
+            pairs = np.flatnonzero(weights).astype(np.uint32)
+            weights = weights[pairs]
+        self._pairs, self._weights = pairs, weights
+        self._rows = workspace.dynamics if pairs is None else workspace.dynamics.take(pairs)
+
+    def step(self, vector: Floats, transposed: bool = False) -> Floats:
+        """``discount * P @ vector``, or the same with the transpose of P."""
+        rows, size = self._rows, len(vector)
+        shared = *rows.arrays, self._weights, self._discount, vector
+        if not transposed:
+            result = np.empty(size)
+            in_parallel(_pull, size, len(rows.data), *shared, result)
+            return result
+        # Always two halves, so that rounding does not depend on the number of threads.
+        halves = np.zeros((2, size))
+        in_parallel(_push, 2, len(rows.data), *shared, halves)
+        return np.add(halves[0], halves[1])
+
+    def solve(
+        self, rhs: Floats, transposed: bool = False, precision: float = 1e-14,
+        start: Floats | None = None,
+    ) -> Floats:  # fmt: skip
+        """Refine until the residual is ``precision`` times the solution, or no longer falls."""
+        best = solution = rhs if start is None else start
+        least, failures = np.inf, 0
+        for _ in range(MOST_REFINEMENTS):
+            residual = rhs + self.step(solution, transposed) - solution
+            size, goal = largest(residual), precision * largest(solution)
+            failures = 0 if size < least / 2 else failures + 1
+            if size < least:
+                best, least = solution, size
+            if not size > goal or failures > 2:
+                break
+            solution = solution + self.approximate(residual, goal / size / 4, transposed)
+        return best
+
+    def approximate(self, rhs: Floats, reduction: float, transposed: bool = False) -> Floats:
+        """A solution that leaves about ``reduction`` times the residual of zero."""
+        if not self._workspace.slow:
+            if (solution := self.by_sweeps(rhs, reduction, transposed)) is not None:
+                return solution
+            self._workspace.slow = True
+        ordering = self._workspace.ordering
+        reduction = min(max(reduction, 1e-8), 0.1)  # below that, the recurrences drift
+        return self._ordered.approximate(rhs[ordering.states], reduction, transposed)[ordering.rank]
+
+    def by_sweeps(self, rhs: Floats, reduction: float, transposed: bool = False) -> Floats | None:
+        """Sum the Neumann series, solving for the constant mode at each step. None on a stall."""
+        running = self._rows.running.astype(float)
+        if transposed or not running.all():
+            leak = running - self.step(running, transposed)
+            total_leak = inner(running, leak)
+        else:
+            leak, total_leak = running * (1 - self._discount), len(rhs) * (1 - self._discount)
+        share = 1 / total_leak if total_leak > 0 else 0.0
+        solution, residual, sizes = np.zeros(len(rhs)), rhs.copy(), []
+        goal = reduction * largest(rhs)
+        while True:
+            sizes.append(_deflate(solution, residual, running, leak, share))
+            if sizes[-1] <= goal:
+                return solution
+            if len(sizes) > 3 and not sizes[-1] < STALLED * sizes[-4]:
+                return None
+            residual = self.step(residual, transposed)
+
+    @cached_property
+    def _ordered(self) -> OrderedChain:
+        policy = self._weights
+        if self._pairs is not None:
+            policy = np.zeros(self._workspace.dynamics.n_pairs)
+            policy[self._pairs] = self._weights
+        return OrderedChain(self._workspace, policy[self._workspace.ordering.pairs], self._discount)
+
+
+@kernel
+def _pull(
+    start: int, stop: int, first: Indices, indptr: Indices, indices: Indices, data: Floats,
+    weights: Floats, discount: float, vector: Floats, result: Floats,
+) -> None:  # fmt: skip
+    for state in range(start, stop):
+        total = 0.0
+        for pair in range(first[state], first[state + 1]):
+            total += weights[pair] * row_dot(indptr, indices, data, pair, vector)
+        result[state] = discount * total
+
+
+@kernel
+def _push(
+    start: int, stop: int, first: Indices, indptr: Indices, indices: Indices, data: Floats,
+    weights: Floats, discount: float, vector: Floats, halves: Floats,
+) -> None:  # fmt: skip
+    for half in range(start, stop):
+        result = halves[half]
+        for state in range(len(vector) * half // 2, len(vector) * (half + 1) // 2):
+            for pair in range(first[state], first[state + 1]):
+                mass = discount * weights[pair] * vector[state]
+                for entry in range(indptr[pair], indptr[pair + 1]):
+                    result[indices[entry]] += mass * data[entry]
+
+
+@kernel
+def _deflate(
+    solution: Floats, residual: Floats, running: Floats, leak: Floats, share: float
+) -> float:
+    """Add the constant that makes the residual sum to zero, then add the residual."""
+    shift = 0.0
+    for state in range(len(solution)):
+        shift += running[state] * residual[state]
+    shift *= share
+    for state in range(len(solution)):
+        residual[state] -= shift * leak[state]
+        solution[state] += shift * running[state] + residual[state]
+    return largest(residual)

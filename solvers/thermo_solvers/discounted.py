@@ -1,0 +1,56 @@
+"""The discounted criterion."""
+
+import numpy as np
+
+from thermo_solvers.accuracy import Accuracy, Solution
+from thermo_solvers.backup import Step
+from thermo_solvers.chain import Chain
+from thermo_solvers.dynamics import state_sums
+from thermo_solvers.graph import reachable
+from thermo_solvers.kernels import Floats, Integers, inner
+from thermo_solvers.newton import Newton
+from thermo_solvers.process import Stationary, Visits
+
+
+class Discounted(Stationary):
+    """With residual r = TV - V, both the optimum and the greedy policy's value lie between
+    ``TV + min(r) * tail`` and ``TV + max(r) * tail``, where tail = discount / (1 - discount).
+    """
+
+    def optimise(
+        self, cost: Floats, temperature: float, accuracy: Accuracy, start: Floats | None = None
+    ) -> Solution:
+        tail = self.discount / (1 - self.discount)
+        running = self.dynamics.running
+        starts = np.flatnonzero(running & (self.initial > 0))
+        weights = self.initial[starts]
+
+        def midpoint(step: Step) -> float:
+            return tail * (step.low + step.high) / 2
+
+        def certify(step: Step, rank: Integers | None) -> tuple[float, float]:
+            rounding = 2 * step.rounding * (tail + 1)
+            values = step.backed_up[starts if rank is None else rank[starts]] + midpoint(step)
+            scale = inner(weights, np.abs(values))
+            magnitude = step.magnitude + abs(midpoint(step))
+            tolerance = accuracy.tolerance(scale, rounding, magnitude)
+            return tail * (step.high - step.low) + rounding, tolerance
+
+        newton = Newton(self.workspace, cost, temperature, self.discount, certify, accuracy)
+        step, policy = newton.run(start)
+        values = step.backed_up + midpoint(step) * running
+        return Solution(values, policy, inner(self.initial, values), *certify(step, None))
+
+    def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
+        chain = Chain(self.workspace, policy, self.discount)
+        start = None if near is None else state_sums(self.first, near)
+        state_visits = chain.solve(self.initial, transposed=True, start=start)
+        if not self.initial.all():
+            # The iterations leave traces where the policy never goes.
+            usable = (policy > 0) & (self.discount > 0)
+            state_visits = state_visits * reachable(self.dynamics, self.initial > 0, usable)
+        return Visits(self._on_pairs(policy, state_visits))
+
+    def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
+        chain = Chain(self.workspace, policy, self.discount)
+        return chain.solve(state_sums(self.first, policy * cost), precision=precision)

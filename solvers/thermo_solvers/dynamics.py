@@ -1,0 +1,156 @@
+"""Sparse transitions, one row for each state-action pair."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thermo_solvers.kernels import Floats, Indices, Integers, Mask, in_parallel, kernel, pointers
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """State ``s`` owns pairs ``first[s]:first[s + 1]``; the rest is a CSR matrix of pairs."""
+
+    first: Indices
+    indptr: Indices
+    indices: Indices
+    data: Floats
+
+    @property
+    def n_states(self) -> int:
+        return len(self.first) - 1
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def arrays(self) -> tuple[Indices, Indices, Indices, Floats]:
+        return self.first, self.indptr, self.indices, self.data
+
+    @property
+    def running(self) -> Mask:
+        """Which states are not terminal."""
+        return self.first[1:] > self.first[:-1]
+
+    @property
+    def deterministic(self) -> bool:
+        return len(self.data) == self.n_pairs
+
+    def expect(self, values: Floats) -> Floats:
+        """The expected next value, for each pair."""
+        result = np.empty(self.n_pairs)
+        in_parallel(_expect, self.n_pairs, len(self.data), *self.arrays[1:], values, result)
+        return result
+
+    def inflow(self, mass: Floats) -> Floats:
+        """Where a mass on pairs lands, one step later."""
+        return np.asarray(self.matrix().T @ mass)
+
+    def take(self, pairs: Integers) -> "Dynamics":
+        """The same states with only these pairs, which must be in increasing order."""
+        first, indptr = _count_taken(self.first, self.indptr, pairs.astype(np.uint32, copy=False))
+        return Dynamics(first, indptr, *copy_rows(*self.arrays[1:], pairs, indptr)[:2])
+
+    def matrix(self) -> Any:
+        """A SciPy view of shape (pairs, states)."""
+        from scipy.sparse import csr_array
+
+        parts = self.data, self.indices.view(np.int32), self.indptr.view(np.int32)
+        return csr_array(parts, shape=(self.n_pairs, self.n_states))
+
+    def under(self, policy: Floats) -> Any:
+        """The (states, states) SciPy transition matrix of a policy, with no stored zeros."""
+        return summation(self.first, policy) @ self.matrix()
+
+
+def owners(first: Indices) -> Indices:
+    """The state of each pair."""
+    return np.repeat(np.arange(len(first) - 1, dtype=np.uint32), first[1:] - first[:-1])
+
+
+def spread(first: Indices, per_state: Any) -> Any:
+    """Give each pair its state's entry."""
+    return np.repeat(per_state, first[1:] - first[:-1])
+
+
+def summation(first: Indices, weights: Floats) -> Any:
+    """The SciPy matrix that takes a weighted sum over each state's pairs."""
+    from scipy.sparse import csr_array
+
+    parts = weights, np.arange(len(weights), dtype=np.int32), first.view(np.int32)
+    return csr_array(parts, shape=(len(first) - 1, len(weights)))
+
+
+@kernel
+def state_sums(first: Indices, per_pair: Floats) -> Floats:
+    result = np.zeros(len(first) - 1)
+    for state in range(len(result)):
+        for pair in range(first[state], first[state + 1]):
+            result[state] += per_pair[pair]
+    return result
+
+
+def normalised(first: Indices, mass: Floats, otherwise: Floats, least: float = 0.0) -> Floats:
+    """The policy behind a mass on pairs; ``otherwise`` at states with no more than ``least``."""
+    totals = spread(first, state_sums(first, mass))
+    result: Floats = np.divide(mass, totals, out=otherwise.copy(), where=totals > least)
+    return result
+
+
+def copy_rows(
+    indptr: Indices, indices: Indices, data: Floats, rows: Integers, target: Indices | None = None
+) -> tuple[Indices, Floats, Indices]:
+    """Indices, data and row pointers of some rows of a CSR matrix."""
+    if target is None:
+        target = pointers(indptr[1:][rows] - indptr[rows])
+    size = int(target[-1])
+    result = np.empty(size, np.uint32), np.empty(size), target
+    rows = rows.astype(np.uint32, copy=False)
+    in_parallel(_copy_rows, len(rows), 2 * size, indptr, indices, data, rows, *result)
+    return result
+
+
+@kernel
+def row_dot(indptr: Indices, indices: Indices, data: Floats, row: int, vector: Floats) -> float:
+    total = 0.0
+    for entry in range(indptr[row], indptr[np.uint64(row) + np.uint64(1)]):
+        total += data[entry] * vector[indices[entry]]
+    return total
+
+
+@kernel
+def _expect(
+    start: int, stop: int, indptr: Indices, indices: Indices, data: Floats,
+    values: Floats, result: Floats,
+) -> None:  # fmt: skip
+    for pair in range(start, stop):
+        result[pair] = row_dot(indptr, indices, data, pair, values)
+
+
+@kernel
+def _count_taken(first: Indices, indptr: Indices, pairs: Indices) -> tuple[Indices, Indices]:
+    new_first = np.zeros(len(first), np.uint32)
+    new_indptr = np.zeros(len(pairs) + 1, np.uint32)
+    taken = 0
+    for state in range(1, len(first)):
+        while taken < len(pairs) and pairs[taken] < first[state]:
+            pair = pairs[taken]
+            new_indptr[taken + 1] = new_indptr[taken] + indptr[pair + 1] - indptr[pair]
+            taken += 1
+        new_first[state] = taken
+    return new_first, new_indptr
+
+
+@kernel
+def _copy_rows(
+    start: int, stop: int, indptr: Indices, indices: Indices, data: Floats,
+    rows: Indices, new_indices: Indices, new_data: Floats, new_indptr: Indices,
+) -> None:  # fmt: skip
+    for position in range(start, stop):
+        row, slot = rows[position], np.uint64(new_indptr[position])
+        for entry in range(indptr[row], indptr[row + 1]):
+            new_indices[slot] = indices[entry]
+            new_data[slot] = data[entry]
+            slot += np.uint64(1)

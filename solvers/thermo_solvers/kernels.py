@@ -1,0 +1,78 @@
+"""How kernels are compiled, and how they are spread over cores."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Integers = NDArray[np.integer[Any]]
+# Unsigned, so that numba emits no test for a negative index in the inner loops.
+Indices = NDArray[np.uint32]
+
+EPSILON = float(np.finfo(np.float64).eps)
+# Handing work to another thread costs about as much as this many multiply-adds.
+WORK_PER_THREAD = 100_000
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Output = TypeVar("Output")
+
+
+def kernel(function: Function) -> Function:
+    """Compile with numba. Infinities and NaN keep their meaning."""
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(fastmath={"contract"}, **options)(function))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "thermo_solvers")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_parallel(function: Callable[..., Output], count: int, work: int, *args: Any) -> list[Output]:
+    """Call ``function(start, stop, *args)`` on slices of ``range(count)``, one for each thread.
+
+    Plain threads rather than numba's ``parallel=True``, whose back ends are each unsafe
+    either after a fork or when called from several threads, and which compiles slowly.
+    """
+    parts = min(work // WORK_PER_THREAD, count, numba.config.NUMBA_NUM_THREADS)
+    if parts < 2:
+        return [function(0, count, *args)]
+    own, *others = pairwise(count * part // parts for part in range(parts + 1))
+    futures = [_pool().submit(function, *piece, *args) for piece in others]
+    return [function(*own, *args), *(future.result() for future in futures)]
+
+
+def inner(left: Floats, right: Floats) -> float:
+    """The dot product, kept from BLAS, whose idle threads spin on the cores that ours need."""
+    return float(np.einsum("i,i", left, right))
+
+
+def pointers(counts: Integers) -> Indices:
+    """Where each of several runs starts, given their lengths, and where the last one ends."""
+    result = np.zeros(len(counts) + 1, np.uint32)
+    np.cumsum(counts, out=result[1:])
+    return result
+
+
+@kernel
+def largest(vector: Floats) -> float:
+    """The greatest absolute entry; NaN if there is one."""
+    result = 0.0
+    for entry in vector:
+        if not abs(entry) <= result:
+            result = abs(entry)
+            if result != result:
+                break
+    return result

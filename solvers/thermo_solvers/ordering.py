@@ -1,0 +1,149 @@
+"""An order of the states that follows the flow of value, and Gauss-Seidel sweeps along it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from thermo_solvers.backup import soft_minimum
+from thermo_solvers.dynamics import Dynamics, copy_rows, row_dot
+from thermo_solvers.graph import Graph
+from thermo_solvers.kernels import Floats, Indices, kernel, pointers
+
+# A sweep treats this share of a pair's chance of slipping back as a chance of staying,
+# as the states behind are about to change by a like amount.
+OVER_RELAXATION = 0.7
+# It does so only for pairs that slip back less often than this; on others it diverges.
+MOSTLY_FORWARD = 0.25
+# Keeps a sweep's step finite on an undiscounted self-loop.
+LONGEST_STAY = 1e4
+
+
+class Ordering:
+    """The dynamics renumbered breadth-first, backwards from the terminal states.
+
+    States that reach none follow, backwards from the one of lowest ``priority``.
+    """
+
+    def __init__(self, graph: Graph, priority: Floats) -> None:
+        source = graph.dynamics
+        usable = np.ones(source.n_pairs, bool)
+        search = graph.search(~source.running, usable)
+        if len(search.order) < source.n_states:
+            rest = np.flatnonzero(search.distance < 0)
+            spares = rest[np.argsort(priority[rest], kind="stable")]
+            search = graph.search(~source.running, usable, spares)
+        self.states, self.distance = search.order.astype(np.intp), search.distance
+        self.rank = np.empty(source.n_states, np.intp)
+        self.rank[self.states] = np.arange(source.n_states)
+        first = pointers((source.first[1:] - source.first[:-1])[self.states])
+        self.pairs = _pairs_of(source.first, self.states)
+        indices, data, indptr = copy_rows(*source.arrays[1:], self.pairs)
+        _relabel(indices, self.rank)
+        self.dynamics = Dynamics(first, indptr, indices, data)
+
+    @property
+    def width(self) -> int:
+        """The most states at one distance. They separate the graph, so this predicts fill-in."""
+        return int(np.bincount(self.distance[self.distance > 0], minlength=1).max())
+
+    @cached_property
+    def slips(self) -> tuple[Floats, Floats]:
+        """Each pair's chance of staying put, and of moving to a later state."""
+        return _slips(*self.dynamics.arrays)
+
+    def stretch(self, discount: float, relax: bool) -> Floats:
+        """The factor on each pair's update that solves its self-loop, or goes a little beyond."""
+        return _stretch(*self.slips, discount, OVER_RELAXATION if relax else 0.0)
+
+    def first_guess(self, cost: Floats, discount: float, ceiling: float) -> Floats:
+        """The cost of heading straight for the first states, if slipping back cost only time."""
+        return _first_guess(*self.dynamics.arrays, *self.slips, cost, discount, ceiling)
+
+
+@kernel
+def sweep(
+    first: Indices, indptr: Indices, indices: Indices, data: Floats, cost: Floats,
+    temperature: float, discount: float, stretch: Floats, values: Floats, backwards: bool,
+) -> None:  # fmt: skip
+    """Back up each state in turn, in place. ``stretch`` is scratch space for a soft sweep."""
+    for position in range(len(values)):
+        state = len(values) - 1 - position if backwards else position
+        low, high = first[state], first[state + 1]
+        if low == high:
+            continue
+        if temperature:
+            for pair in range(low, high):
+                stretch[pair] = cost[pair] + discount * row_dot(indptr, indices, data, pair, values)
+            values[state] = soft_minimum(stretch, low, high, temperature)
+        else:
+            change = np.inf
+            for pair in range(low, high):
+                q = cost[pair] + discount * row_dot(indptr, indices, data, pair, values)
+                change = min(change, (q - values[state]) * stretch[pair])
+            values[state] += change
+
+
+@kernel
+def _pairs_of(first: Indices, states: Indices) -> Indices:
+    pairs = np.empty(first[-1], np.uint32)
+    count = 0
+    for state in states:
+        for pair in range(first[state], first[state + 1]):
+            pairs[count] = pair
+            count += 1
+    return pairs
+
+
+@kernel
+def _relabel(indices: Indices, rank: Indices) -> None:
+    for entry in range(len(indices)):
+        indices[entry] = rank[indices[entry]]
+
+
+@kernel
+def _slips(
+    first: Indices, indptr: Indices, indices: Indices, data: Floats
+) -> tuple[Floats, Floats]:
+    stay, back = np.empty(len(indptr) - 1), np.empty(len(indptr) - 1)
+    for state in range(len(first) - 1):
+        for pair in range(first[state], first[state + 1]):
+            same = later = 0.0
+            for entry in range(indptr[pair], indptr[pair + 1]):
+                same += data[entry] * (indices[entry] == state)
+                later += data[entry] * (indices[entry] > state)
+            stay[pair], back[pair] = same, later
+    return stay, back
+
+
+@kernel
+def _stretch(stay: Floats, back: Floats, discount: float, relaxation: float) -> Floats:
+    result = np.empty(len(stay))
+    for pair in range(len(stay)):
+        forward = back[pair] < MOSTLY_FORWARD * (1 - stay[pair])
+        held = stay[pair] + relaxation * back[pair] * forward
+        result[pair] = 1 / max(1 - discount * held, 1 / LONGEST_STAY)
+    return result
+
+
+@kernel
+def _first_guess(
+    first: Indices, indptr: Indices, indices: Indices, data: Floats,
+    stay: Floats, back: Floats, cost: Floats, discount: float, ceiling: float,
+) -> Floats:  # fmt: skip
+    values = np.zeros(len(first) - 1)
+    for state in range(len(values)):
+        best = uphill = np.inf
+        for pair in range(first[state], first[state + 1]):
+            leaves = 1 - discount * (stay[pair] + back[pair])
+            if leaves > 1e-12:
+                # Later states still hold zero, so this sums over the earlier ones.
+                ahead = row_dot(indptr, indices, data, pair, values)
+                guess = (cost[pair] + discount * ahead) / leaves
+                uphill = min(uphill, guess)
+                if 2 * back[pair] <= 1 - stay[pair]:
+                    best = min(best, guess)
+        best = min(best, ceiling)
+        values[state] = best if best < np.inf else uphill if uphill < np.inf else 0.0
+        if first[state] == first[state + 1]:
+            values[state] = 0.0
+    return values

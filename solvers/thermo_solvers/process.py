@@ -1,0 +1,125 @@
+"""What every criterion can do, so that constraints and terms need not know which it is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thermo_solvers.accuracy import Accuracy, Solution
+from thermo_solvers.chain import Workspace
+from thermo_solvers.dynamics import Dynamics, normalised, spread, summation
+from thermo_solvers.graph import reachable
+from thermo_solvers.kernels import Floats, Indices, Mask, inner
+
+# One of these policies is drawn, with its weight, before the first step.
+Blend = list[tuple[float, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class Visits:
+    """How often a policy takes each pair.
+
+    Where a first-exit policy may never end, ``endless`` is its rate per step in the long
+    run, and ``occupancy`` covers the steps before it settles.
+    """
+
+    occupancy: Floats
+    endless: Floats | None = None
+
+    def total(self, per_pair: Floats) -> float:
+        """The expected sum. A pair that is never taken adds nothing, even an infinite amount."""
+        if self.endless is not None and per_pair[self.endless > 0].any():
+            return float(np.sign(Visits(self.endless).total(per_pair))) * float("inf")
+        result = inner(self.occupancy, per_pair)
+        if np.isnan(result):
+            taken = self.occupancy > 0
+            result = inner(self.occupancy[taken], per_pair[taken])
+        return result
+
+
+def log_policy(policy: Floats) -> Floats:
+    """ln(policy), with 0 for pairs that are never taken."""
+    result: Floats = np.log(policy, out=np.zeros(len(policy)), where=policy > 0)
+    return result
+
+
+class Process(ABC):
+    """Dynamics, a start and a criterion. An instance serves one solve, and caches its work.
+
+    Vectors run over *nodes* (states, or stages and states) or over their pairs: node ``n``
+    owns pairs ``first[n]:first[n + 1]``. ``initial`` covers the first stage's nodes.
+    """
+
+    first: Indices
+    initial: Floats
+
+    @abstractmethod
+    def optimise(
+        self, cost: Floats, temperature: float, accuracy: Accuracy, start: Floats | None = None
+    ) -> Solution:
+        """Solve the Bellman equation, from the values ``start`` if given."""
+
+    @abstractmethod
+    def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
+        """The policy's occupancy. That of a similar policy, ``near``, saves time."""
+
+    @abstractmethod
+    def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
+        """The policy's cost-to-go (or bias) at each node."""
+
+    @abstractmethod
+    def lookahead(self, values: Floats) -> Floats:
+        """The discounted expected next value, for each pair."""
+
+    @abstractmethod
+    def restrict(self, kept: Mask) -> "Process":
+        """The same process with fewer pairs."""
+
+    @abstractmethod
+    def support(self) -> Mask:
+        """The pairs that can have positive occupancy."""
+
+    @abstractmethod
+    def flow(self) -> tuple[Any, Floats]:
+        """``matrix @ occupancy == rhs``, which with ``occupancy >= 0`` describes all policies."""
+
+    def default_policy(self) -> Floats:
+        """A policy for nodes where the program has no preference."""
+        counts = self.first[1:] - self.first[:-1]
+        return np.asarray(1 / spread(self.first, counts))
+
+    def recover(self, occupancy: Floats, otherwise: Floats, noise: float = 0.0) -> Blend:
+        """A policy with this occupancy. Nodes with no more than ``noise`` follow ``otherwise``."""
+        return [(1.0, normalised(self.first, occupancy, otherwise, noise))]
+
+
+class Stationary(Process):
+    """A criterion whose dynamics and optimal policy do not change with time."""
+
+    def __init__(self, dynamics: Dynamics, initial: Floats, discount: float = 1.0) -> None:
+        self.dynamics, self.initial, self.discount = dynamics, initial, discount
+        self.first = dynamics.first
+        self.workspace = Workspace(dynamics)
+
+    def lookahead(self, values: Floats) -> Floats:
+        return self.dynamics.expect(self.discount * values)
+
+    def restrict(self, kept: Mask) -> "Stationary":
+        return type(self)(self.dynamics.take(np.flatnonzero(kept)), self.initial, self.discount)
+
+    def support(self) -> Mask:
+        usable = np.ones(self.dynamics.n_pairs, bool)
+        if self.discount == 0 or self.initial.all():
+            return np.asarray(spread(self.first, self.initial > 0))
+        return np.asarray(spread(self.first, reachable(self.dynamics, self.initial > 0, usable)))
+
+    def flow(self) -> tuple[Any, Floats]:
+        outflow = summation(self.first, np.ones(self.dynamics.n_pairs))
+        running = self.dynamics.running
+        return (outflow - self.discount * self.dynamics.matrix().T)[running], self.initial[running]
+
+    def _on_pairs(self, policy: Floats, state_visits: Floats) -> Floats:
+        occupancy: Floats = spread(self.first, np.maximum(state_visits, 0))
+        occupancy *= policy
+        return occupancy
