@@ -1,6 +1,7 @@
 """The first-exit criterion: the best undiscounted total among policies that are sure to end."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,14 @@ class FirstExit(Stationary):
 
     def support(self) -> Mask:
         _, safe = self.sure_to_end
-        return np.asarray(safe & spread(self.first, reachable(self.dynamics, self.initial > 0, safe)))
+        return np.asarray(
+            safe & spread(self.first, reachable(self.dynamics, self.initial > 0, safe))
+        )
+
+    def flow(self) -> tuple[Any, Floats]:
+        """Runs that start where no policy ends are left out."""
+        matrix, rhs = super().flow()
+        return matrix, rhs * self.sure_to_end[0][self.dynamics.running]
 
     def default_policy(self) -> Floats:
         steering, is_set = self.workspace.graph.steer(~self.dynamics.running, self.sure_to_end[1])
@@ -97,7 +105,9 @@ class FirstExit(Stationary):
             values = step.values[starts if rank is None else rank[starts]]
             reach = 2 * largest(step.values) / (margin - residual)
             scale = inner(self.initial[starts], np.abs(values))
-            return reach * residual, accuracy.tolerance(scale, reach * step.rounding, step.magnitude)
+            return reach * residual, accuracy.tolerance(
+                scale, reach * step.rounding, step.magnitude
+            )
 
         if start is None and todorov.applies(self.dynamics, temperature):
             start = todorov.solve(self.workspace, cost, temperature, accuracy)

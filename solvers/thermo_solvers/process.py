@@ -89,6 +89,10 @@ class Process(ABC):
         counts = self.first[1:] - self.first[:-1]
         return np.asarray(1 / spread(self.first, counts))
 
+    def rough_mass(self) -> float:
+        """The total occupancy of some sensible policy."""
+        return float(self.visits(self.default_policy()).occupancy.sum())
+
     def recover(self, occupancy: Floats, otherwise: Floats, noise: float = 0.0) -> Blend:
         """A policy with this occupancy. Nodes with no more than ``noise`` follow ``otherwise``."""
         return [(1.0, normalised(self.first, occupancy, otherwise, noise))]

@@ -1,0 +1,167 @@
+"""A constrained program, its dual function, and the check on any answer to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.kernels import Floats, inner
+from thermo_solvers.loops import UnboundedLoopError
+from thermo_solvers.process import Blend, Process, Visits, log_policy
+
+# Bellman solves inside a constrained one must be much sharper than its own tolerance.
+INNER_RELATIVE = 1e-11
+# A total that cancels to nothing is known only to this share of the sum of its parts' sizes.
+CANCELLATION = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Functional:
+    """``constant`` plus the expected sum of ``cost + temperature * ln(policy)``."""
+
+    cost: Floats
+    temperature: float = 0.0
+    constant: float = 0.0
+
+    def per_pair(self, policy: Floats) -> Floats:
+        if not self.temperature:
+            return self.cost
+        result = log_policy(policy)
+        result *= self.temperature
+        result += self.cost
+        return result
+
+    def typical(self) -> float:
+        """The size of one step's contribution, unmoved by a few huge penalties."""
+        sizes = self.cost[self.cost != 0]
+        sample = np.abs(sizes[:: len(sizes) // 1000 | 1])
+        return (float(np.median(sample)) if len(sample) else 0.0) + abs(self.temperature)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A policy that minimises the Lagrangian, or a ray along which it has no minimum."""
+
+    multipliers: Floats
+    policy: Floats
+    totals: Floats  # the objective, then each constraint's excess; on a ray, their rates
+    sizes: Floats  # the sum of the sizes of each total's parts
+    bound: float  # the dual function, rounded down
+    slack: float = 0.0  # how far it may have been rounded down
+    loop: UnboundedLoopError | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A policy and what it is worth. ``met`` says that gap and violations are within tolerance."""
+
+    blend: Blend
+    value: float
+    gap: float
+    tolerance: float
+    met: bool
+    violation: float = 0.0
+    multipliers: Floats = field(default_factory=lambda: np.zeros(0))
+    values: Floats | None = None
+
+
+class InfeasibleProgramError(Exception):
+    """Some mix of the constraints is violated by every policy."""
+
+
+class Lagrangian:
+    """Minimise ``objective`` while each constraint is at most zero or, if ``equality``, zero."""
+
+    def __init__(
+        self, process: Process, objective: Functional, constraints: Sequence[Functional],
+        equality: Sequence[bool], accuracy: Accuracy,
+    ) -> None:  # fmt: skip
+        self.process, self.accuracy = process, accuracy
+        self.functionals = [objective, *constraints]
+        self.equality = np.array(equality, bool)
+        self.temperatures = np.array([each.temperature for each in self.functionals])
+        self.constants = np.array([each.constant for each in self.functionals])
+        self.typical = np.array([each.typical() for each in self.functionals])
+        self.best: Column | None = None  # the one with the greatest bound on the objective
+        self.occupancy: Floats | None = None  # of the latest column
+        self._values: Floats | None = None
+
+    @property
+    def natural(self) -> Floats:
+        """Multipliers at which each constraint weighs about as much as the objective."""
+        typical = np.where(self.typical > 0, self.typical, 1.0)
+        return np.asarray(typical[0] / typical[1:])
+
+    def minimise(self, multipliers: Floats, objective_weight: float = 1.0) -> Column:
+        weights = np.append(objective_weight, multipliers)
+        cost = np.zeros(len(self.functionals[0].cost))
+        for weight, functional in zip(weights, self.functionals, strict=True):
+            if weight:
+                cost += weight * functional.cost
+        accuracy = Accuracy(relative=INNER_RELATIVE, deadline=self.accuracy.deadline)
+        start = self._values if objective_weight else None
+        try:
+            best = self.process.optimise(cost, float(weights @ self.temperatures), accuracy, start)
+        except UnboundedLoopError as loop:
+            rates, sizes = self._totals(loop.policy, Visits(loop.ray))
+            return Column(multipliers, loop.policy, rates, sizes, -np.inf, loop=loop)
+        del cost
+        visits = self.process.visits(best.policy, self.occupancy)
+        self.occupancy = visits.occupancy
+        totals, sizes = self._totals(best.policy, visits)
+        bound = best.bound + float(weights @ self.constants)
+        slack = min(best.gap, best.tolerance)
+        column = Column(multipliers, best.policy, totals + self.constants, sizes, bound, slack)
+        if objective_weight:
+            self._values = best.values
+            if self.best is None or bound > self.best.bound:
+                self.best = column
+        return column
+
+    def tolerances(self, totals: Floats, sizes: Floats, slack: float = 0.0) -> Floats:
+        """On the gap, then on each violation. By default each follows its own units."""
+        if self.accuracy.absolute is not None:
+            return np.full(len(totals), self.accuracy.absolute)
+        scales = np.abs(totals - self.constants)
+        scales[1:] = np.maximum(scales[1:], np.abs(self.constants[1:]))
+        # A limit of zero that a soft policy can only approach is met to a share of one step.
+        floors = self.accuracy.relative / 1e-8 * CANCELLATION * np.maximum(sizes, self.typical)
+        result = np.maximum(self.accuracy.relative * scales, floors)
+        result[0] = max(result[0], 4 * slack)
+        if self.typical[0]:
+            result[1:] = np.maximum(np.minimum(result[1:], result[0]), floors[1:])
+        return np.maximum(result, 1e-300)
+
+    def violations(self, totals: Floats) -> Floats:
+        return np.where(self.equality, np.abs(totals[1:]), np.maximum(totals[1:], 0))
+
+    def answer(self, column: Column) -> Answer:
+        """The column's own policy, against its own bound."""
+        return self._judged([(1.0, column.policy)], column.totals, column.sizes, column)
+
+    def assess(self, blend: Blend, dual: Column) -> Answer:
+        """Evaluate any policy afresh, against the bound from ``dual``."""
+        totals, sizes = self.constants.copy(), np.zeros(len(self.constants))
+        for share, policy in blend:
+            own, own_sizes = self._totals(policy, self.process.visits(policy, self.occupancy))
+            totals += share * own
+            sizes += share * own_sizes
+        return self._judged(blend, totals, sizes, dual)
+
+    def _judged(self, blend: Blend, totals: Floats, sizes: Floats, dual: Column) -> Answer:
+        violations, value = self.violations(totals), float(totals[0])
+        # A violation can buy a value below the optimum, at the multiplier's price.
+        bought = float(np.abs(dual.multipliers[violations > 0]) @ violations[violations > 0])
+        gap = max(abs(value - dual.bound), bought) + 1e-14 * float(sizes[0])
+        tolerances = self.tolerances(totals, sizes, dual.slack)
+        met = bool(np.isfinite(gap) and (np.append(gap, violations) <= tolerances).all())
+        violation = float(violations.max(initial=0.0))
+        return Answer(blend, value, gap, float(tolerances[0]), met, violation, dual.multipliers)
+
+    def _totals(self, policy: Floats, visits: Visits) -> tuple[Floats, Floats]:
+        entropy = -visits.total(log_policy(policy)) if self.temperatures.any() else 0.0
+        totals = [visits.total(each.cost) for each in self.functionals]
+        sizes = [inner(visits.occupancy, np.abs(each.cost)) for each in self.functionals]
+        charge = np.array([weight and weight * entropy for weight in self.temperatures])
+        return totals - charge, sizes + np.abs(charge)

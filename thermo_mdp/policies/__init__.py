@@ -1,0 +1,5 @@
+"""Policies, which know nothing of any model."""
+
+from thermo_mdp.policies.policy import MixturePolicy, Policy
+
+__all__ = ["MixturePolicy", "Policy"]

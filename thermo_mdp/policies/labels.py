@@ -1,0 +1,78 @@
+"""Names for states and actions."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from thermo_mdp.errors import ModelError
+
+
+class Labels:
+    """The labels of one axis; by default, its indices."""
+
+    def __init__(self, kind: str, size: int, names: Iterable[Hashable] | None = None) -> None:
+        self.kind, self.size = kind, size
+        self.names: Sequence[Any] = range(size)
+        if names is None or (isinstance(names, range) and names == self.names):
+            return
+        try:
+            self.names = tuple(
+                name.item() if isinstance(name, np.generic) else name for name in names
+            )
+            distinct = len(set(self.names))
+        except TypeError:
+            raise ModelError(
+                f"{kind}s= must list hashable labels, such as text or tuples."
+            ) from None
+        if len(self.names) != size:
+            raise ModelError(f"{kind}s= has {len(self.names)} labels for {size} {kind}s.")
+        if distinct < size:
+            repeated = Counter(self.names).most_common(1)[0][0]
+            raise ModelError(f"{kind}s= repeats the label {repeated!r}. Labels must differ.")
+
+    @property
+    def given(self) -> bool:
+        return not isinstance(self.names, range)
+
+    def describe(self, index: int | np.integer[Any]) -> str:
+        return f"{self.kind} {self.names[int(index)]!r}"
+
+    def find(self, key: Any) -> int | None:
+        """The index of a label. A whole number is an index, unless some labels are numbers."""
+        if isinstance(key, np.ndarray) and key.ndim == 0:
+            key = key.item()
+        if self.given:
+            try:
+                if key in self._positions or self._numeric:
+                    return self._positions.get(key)
+            except TypeError:
+                return None
+        is_index = isinstance(key, Integral) and not isinstance(key, bool)
+        return int(key) if is_index and 0 <= int(key) < self.size else None
+
+    def index(self, key: Any, where: str = "") -> int:
+        if (found := self.find(key)) is None:
+            shown = ", ".join(map(repr, self.names[:5])) + (", ..." if self.size > 5 else "")
+            raise ModelError(
+                f"{where}{where and ': '}there is no {self.kind} {key!r}. "
+                f"The {self.size} {self.kind}s are {shown}."
+            )
+        return found
+
+    def at(self, indices: np.ndarray) -> Any:
+        """Labels for a column of a table."""
+        if not self.given:
+            return indices.astype(np.int64)
+        return np.fromiter(self.names, object, self.size)[indices]
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def _numeric(self) -> bool:
+        return any(isinstance(name, int | float) for name in self.names)

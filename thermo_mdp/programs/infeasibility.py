@@ -1,0 +1,66 @@
+"""Saying which constraint cannot be met, and what could be."""
+
+import numpy as np
+
+from thermo_mdp.errors import InfeasibleError
+from thermo_mdp.programs.lowered import Lowered
+from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.columns import Master
+from thermo_solvers.constrained import solve_constrained
+from thermo_solvers.lagrangian import Functional, InfeasibleProgramError, Lagrangian
+from thermo_solvers.loops import UnboundedLoopError
+
+
+def infeasibility(lowered: Lowered, accuracy: Accuracy) -> InfeasibleError:
+    """Name a constraint that fails alone or, failing that, the first that fails with those before."""
+    count = len(lowered.constraints)
+    trials = [[index] for index in range(count)] + [list(range(n)) for n in range(2, count)]
+    *others, index = next(
+        (trial for trial in trials if count > 1 and _is_infeasible(lowered, trial, accuracy)),
+        range(count),
+    )
+    constraint, excess = lowered.statement.constraints[index], lowered.constraints[index]
+    least = _least(lowered, excess, others, accuracy)
+    # A convex total is greatest at a deterministic policy, where ln(policy) is zero. Under other
+    # constraints that is only an upper bound.
+    greatest = -_least(lowered, Functional(-excess.cost, 0, -excess.constant), others, accuracy)
+    if constraint.relation == ">=":
+        least, greatest = -greatest, -least
+    low, high = least + constraint.right.constant, greatest + constraint.right.constant
+    subject = constraint.left - (constraint.right - constraint.right.constant)
+    given = " and ".join(repr(lowered.statement.constraints[other]) for other in others)
+    return InfeasibleError(
+        f"No policy meets {constraint!r}{given and f' together with {given}'}. "
+        f"{'Under the latter, ' if given else ''}{subject!r} stays in the range "
+        f"{low:.9g} to {high:.9g}.",
+        (low, high),
+    )
+
+
+def _program(
+    lowered: Lowered, objective: Functional, indices: list[int], accuracy: Accuracy
+) -> Lagrangian:
+    constraints = [lowered.constraints[index] for index in indices]
+    equality = [lowered.statement.equality[index] for index in indices]
+    return Lagrangian(lowered.process, objective, constraints, equality, accuracy)
+
+
+def _is_infeasible(lowered: Lowered, indices: list[int], accuracy: Accuracy) -> bool:
+    try:
+        Master(_program(lowered, lowered.objective, indices, accuracy)).find_feasible()
+    except InfeasibleProgramError:
+        return True
+    return False
+
+
+def _least(
+    lowered: Lowered, objective: Functional, indices: list[int], accuracy: Accuracy
+) -> float:
+    program = _program(lowered, objective, indices, accuracy)
+    try:
+        answer = solve_constrained(program)
+    except UnboundedLoopError:
+        return -np.inf
+    if answer.met:
+        return answer.value if abs(answer.value) > answer.gap else 0.0
+    return program.best.bound if program.best else -np.inf

@@ -1,0 +1,74 @@
+"""A program in CVXPY, over the occupancy mu of the pairs, with nu its sum in each state:
+
+minimise  cost . mu + temperature * sum rel_entr(mu, nu)   subject to the flow of probability.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from thermo_mdp.arrays import check_dense
+from thermo_mdp.programs.lowered import Lowered
+from thermo_solvers.dynamics import owners, summation
+from thermo_solvers.kernels import Integers
+from thermo_solvers.lagrangian import Functional
+
+
+def state_over(
+    lowered: Lowered, mass: Any, pairs: Integers, scale: float
+) -> tuple[Callable[[Functional], Any], list[Any]]:
+    """Given ``mass``, ``scale`` times the occupancy of these pairs: a function from a functional
+    to ``scale`` times its value, and the flow constraints.
+    """
+    process = lowered.process
+    matrix, rhs = process.flow()
+    matrix = matrix.tocsc()[:, pairs].tocsr()
+    used = (np.diff(matrix.indptr) > 0) | (rhs != 0)
+    flow = [matrix[used] @ mass == scale * rhs[used]]
+    negative_entropy = 0.0
+    if any(each.temperature for each in (lowered.objective, *lowered.constraints)):
+        # A variable for each state keeps the size linear in the number of actions.
+        nodes, owner = np.unique(owners(process.first)[pairs], return_inverse=True)
+        totals = summation(process.first, np.ones(process.first[-1]))[nodes][:, pairs]
+        state_mass = cp.Variable(len(nodes))
+        flow.append(totals @ mass == state_mass)
+        negative_entropy = cp.sum(cp.rel_entr(mass, state_mass[owner]))
+
+    def total(functional: Functional) -> Any:
+        linear = functional.cost[pairs] @ mass + scale * functional.constant
+        return (
+            linear + functional.temperature * negative_entropy if functional.temperature else linear
+        )
+
+    return total, flow
+
+
+def limit(excess: Any, is_equality: bool) -> Any:
+    return excess == 0 if is_equality else excess <= 0
+
+
+def export(lowered: Lowered) -> tuple[Any, Any]:
+    """The program in the user's units, over a variable shaped like the policy."""
+    from scipy.sparse import eye_array
+
+    statement, everything = lowered.statement, lowered.model.pairs
+    check_dense(
+        everything.shape, "the occupancy variable", 'solve(method="scs") has no such limit.'
+    )
+    pairs = np.flatnonzero(lowered.process.support())
+    positions = everything.positions()[slice(None) if lowered.kept is None else lowered.kept][pairs]
+    occupancy = cp.Variable(everything.shape, nonneg=True, name="occupancy")
+    flat = cp.reshape(occupancy, (occupancy.size,), order="C")
+    selection = eye_array(occupancy.size, format="csr")
+    total, flow = state_over(lowered, selection[positions] @ flat, pairs, 1.0)
+    if len(unused := np.setdiff1d(np.arange(occupancy.size), positions)):
+        flow.append(selection[unused] @ flat == 0)
+    limits = [
+        limit(total(each), is_equality)
+        for each, is_equality in zip(lowered.constraints, statement.equality, strict=True)
+    ]
+    value = total(lowered.objective)
+    objective = cp.Minimize(value) if statement.objective.sign > 0 else cp.Maximize(-value)
+    return cp.Problem(objective, limits + flow), occupancy

@@ -1,0 +1,162 @@
+"""A program: a model, an objective and constraints."""
+
+import time
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from thermo_mdp.arrays import Frozen, as_number
+from thermo_mdp.errors import InaccurateWarning, ModelError, NotConvexError
+from thermo_mdp.models import Model
+from thermo_mdp.programs.lowered import Lowered
+from thermo_mdp.programs.result import Result
+from thermo_mdp.programs.routes import ROUTES, Route
+from thermo_mdp.programs.statement import Statement
+from thermo_mdp.terms import Constraint, Objective
+from thermo_solvers.accuracy import Accuracy
+
+
+class Problem(Frozen):
+    """Find the policy that is best for ``objective``, among those that meet ``constraints``.
+
+    Examples
+    --------
+    >>> import thermo_mdp as tm
+    >>> model = tm.MDP.one_step(rewards=[1, 0])
+    >>> budget = tm.PolicyKL() <= 0.1
+    >>> result = Problem(model, tm.Maximize(tm.Reward()), [budget]).solve()
+    >>> result.status, round(result.value, 4), round(result.dual(budget), 4)
+    ('optimal', 0.7198, 1.0599)
+    """
+
+    model: Model
+    objective: Objective
+    constraints: tuple[Constraint, ...]
+    _statement: Statement
+
+    def __init__(
+        self, model: Model, objective: Objective, constraints: Iterable[Constraint] = ()
+    ) -> None:
+        if not isinstance(model, Model):
+            raise ModelError(f"A Problem needs an MDP or a LinearMDP, not {type(model).__name__}.")
+        if not isinstance(objective, Objective):
+            raise ModelError(
+                f"The objective must be thermo_mdp's Minimize(...) or Maximize(...), not {objective!r}."
+            )
+        is_list = isinstance(constraints, Iterable)
+        listed = tuple(constraints) if is_list else () if constraints is None else (constraints,)
+        for constraint in listed:
+            if not isinstance(constraint, Constraint):
+                raise ModelError(
+                    f"{constraint!r} is not a constraint. Compare a term, as in Expected(x) <= 4."
+                )
+        listed = tuple({constraint.key: constraint for constraint in listed}.values())
+        self._set(model=model, objective=objective, constraints=listed)
+        self._set(_statement=Statement(model, objective, listed))
+
+    def solve(
+        self,
+        method: str = "auto",
+        *,
+        tol: float | None = None,
+        time_limit: float | None = None,
+        **solver_options: Any,
+    ) -> Result:
+        """Solve, and check the answer.
+
+        Parameters
+        ----------
+        method : "auto", "scs", "clarabel", or the name of any installed CVXPY solver
+        tol : the gap and violation to reach, as an absolute amount
+            By default 1e-8 of the size of the value, or 1e-6 through CVXPY.
+        time_limit : seconds, after which the best policy so far is evaluated and returned
+        solver_options : passed on to the CVXPY solver
+
+        Raises
+        ------
+        NotConvexError, InfeasibleError, UnboundedError, SolverError
+        """
+        started = time.perf_counter()
+        deadline = started + (_positive(time_limit, "time_limit") or float("inf"))
+        accuracy = Accuracy(_positive(tol, "tol"), deadline=deadline)
+        route = self._route(method, solver_options)
+        lowered = self._lowered()
+        with lowered.named_errors():
+            answer = route.solve(lowered, accuracy)
+        policy, seconds = lowered.policy(answer.blend), time.perf_counter() - started
+        result = Result(self._statement, policy, answer, route.name, seconds)
+        if not answer.met:
+            cause = "stopped making progress; rounding may allow no better, so try a larger tol"
+            if accuracy.expired:
+                cause = "ran out of time; raise time_limit"
+            elif method.lower() != "auto":
+                cause = 'fell short; try method="auto", or tighter solver options'
+            message = (
+                f"The gap is {result.gap:.2g} and the violation {result.violation:.2g}, against a "
+                f"tolerance of {result.tol:.2g}. The {route.name} route {cause}."
+            )
+            warnings.warn(message, InaccurateWarning, stacklevel=2)
+        return result
+
+    def explain(self, method: str = "auto") -> str:
+        """Whether the program is convex, which route would solve it, and why."""
+        lines = [f"{self.objective!r} on {self.model!r}"]
+        lines += [f"  subject to {constraint!r}" for constraint in self.constraints]
+        if bare := self._statement.formless():
+            lines.append(f"No route: {_only_evaluates(bare[0])}")
+        elif fault := self._statement.why_not_convex():
+            lines.append(f"No route: {fault}")
+        else:
+            route = self._route(method, {})
+            lines.append("The program is convex in the occupancy.")
+            lines.append(f"Route: {route.name}, because {route.reason}.")
+        return "\n".join(lines)
+
+    def to_cvxpy(self) -> tuple[Any, Any]:
+        """The CVXPY problem and its occupancy variable, of shape (S, A) or (T, S, A).
+
+        Its value is in the objective's units, and its first constraints are this problem's.
+        Nothing that a solver then says of it is checked.
+        """
+        from thermo_mdp.programs.occupancy import export
+
+        return export(self._lowered())
+
+    def __repr__(self) -> str:
+        return f"Problem({self.model!r}, {self.objective!r}, {list(self.constraints)})"
+
+    def _lowered(self) -> Lowered:
+        if bare := self._statement.formless():
+            raise ModelError(_only_evaluates(bare[0]))
+        if fault := self._statement.why_not_convex():
+            raise NotConvexError(fault)
+        return Lowered(self._statement)
+
+    def _route(self, method: str, options: dict[str, Any]) -> Route:
+        if not isinstance(method, str):
+            raise ModelError(f'method must be "auto" or the name of a solver, not {method!r}.')
+        if method.lower() == "auto":
+            if options:
+                raise ModelError(f'method="auto" takes no solver options, but got {list(options)}.')
+            return next(route for route in ROUTES if route.accepts(self._statement))
+        from thermo_mdp.programs.conic import by_cvxpy, solver_name
+
+        solver = solver_name(method)
+        return Route(
+            solver.lower(),
+            "it was asked for; CVXPY solves for the occupancy, and Bellman backups check it",
+            lambda _: True,
+            lambda lowered, accuracy: by_cvxpy(lowered, accuracy, solver, options),
+        )
+
+
+def _only_evaluates(term: object) -> str:
+    return f"{term!r} can be evaluated but not optimised, as it has no entropic_form."
+
+
+def _positive(value: float | None, what: str) -> float | None:
+    if value is None or (what == "time_limit" and value == float("inf")):
+        return None
+    if not as_number(value, what) > 0:
+        raise ModelError(f"{what} must be positive, not {value!r}.")
+    return float(value)

@@ -1,0 +1,156 @@
+"""A solved program, and what the answer is worth."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from thermo_mdp.arrays import Frozen
+from thermo_mdp.errors import UndefinedError
+from thermo_mdp.models import Model, Usage
+from thermo_mdp.models.usage import usages
+from thermo_mdp.policies import Policy
+from thermo_mdp.programs.statement import Statement
+from thermo_mdp.terms import Constraint
+from thermo_solvers.dynamics import state_sums
+from thermo_solvers.kernels import Floats, inner
+from thermo_solvers.lagrangian import Answer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Result(Frozen):
+    """What `Problem.solve` returns. Terms and occupancies are computed when first read.
+
+    Attributes
+    ----------
+    status : "optimal" if ``gap`` and ``violation`` are within tolerance, else "inaccurate"
+    value : the objective under ``policy``; per step if the model has ``average=True``
+    gap : a bound on how far ``value`` is from the optimum
+    violation : the worst breach of a constraint
+    tol : the tolerance that ``gap`` was held to
+    route, seconds : how it was solved, and how long that took
+    """
+
+    status: Literal["optimal", "inaccurate"]
+    value: float
+    gap: float
+    violation: float
+    tol: float
+    policy: Policy
+    route: str
+    seconds: float
+    _statement: Statement
+    _multipliers: Floats
+    _solver_values: Floats | None
+
+    def __init__(
+        self, statement: Statement, policy: Policy, answer: Answer, route: str, seconds: float
+    ) -> None:
+        self._set(
+            status="optimal" if answer.met else "inaccurate",
+            value=float(statement.objective.sign * answer.value) + 0.0,
+            gap=float(answer.gap),
+            violation=answer.violation,
+            tol=float(answer.tolerance),
+            policy=policy,
+            route=route,
+            seconds=seconds,
+            _statement=statement,
+            _multipliers=answer.multipliers,
+            _solver_values=answer.values,
+        )
+
+    @property
+    def model(self) -> Model:
+        return self._statement.model
+
+    @property
+    def terms(self) -> dict[str, float]:
+        """Each term's value, without its weight, by name."""
+        return dict(self._terms)
+
+    @cached_property
+    def values(self) -> Floats:
+        """(S,): the objective from each state at the first stage, if ``policy`` is followed.
+
+        With ``average=True``, the bias, whose mean under the stationary distribution is zero.
+        """
+        model, statement, values = self.model, self._statement, self._solver_values
+        if len(self.policy.components) > 1:
+            raise UndefinedError(
+                "This optimum is a mixture of policies with different gains, so it has no bias."
+            )
+        if values is None:
+            policy = self._usages[0][1].probabilities
+            cost = statement.functional(statement.expressions[0]).per_pair(policy)
+            values = model.process().values(policy, np.where(policy > 0, cost, 0.0))
+        if model.average:
+            values = values - inner(self.state_occupancy, values)
+        else:
+            values = values[: model.n_states] + statement.offsets()
+        return _read_only(statement.objective.sign * values + 0.0)
+
+    @cached_property
+    def occupancy(self) -> Floats:
+        """(S, A) or (T, S, A): the expected (discounted) number of times each action is taken."""
+        return _read_only(self.model.pairs.scatter(self._per_pair, "the occupancy"))
+
+    @cached_property
+    def state_occupancy(self) -> Floats:
+        """(S,) or (T, S): `occupancy` summed over actions, at any size of model."""
+        pairs = self.model.pairs
+        return _read_only(state_sums(pairs.first, self._per_pair).reshape(pairs.shape[:-1]))
+
+    def dual(self, constraint: Constraint) -> float:
+        """The constraint's multiplier, with CVXPY's sign.
+
+        For an inequality it is not negative: the objective's gain for each unit that the limit is
+        relaxed. For ``left == right``, it is the gain for each unit that ``right`` is raised.
+        """
+        keys = [each.key for each in self._statement.constraints]
+        if not isinstance(constraint, Constraint) or constraint.key not in keys:
+            raise UndefinedError(
+                f"{constraint!r} is not one of this problem's constraints. "
+                "Pass the same object that was given to Problem."
+            )
+        return float(self._multipliers[keys.index(constraint.key)]) + 0.0
+
+    def controlled_transitions(self, stage: int = 0) -> Any:
+        """The sparse (S, S) transitions under the policy. Terminal states' rows are empty."""
+        dynamics, pairs = self.model._stage(stage).dynamics, self.model.pairs
+        offset = int(pairs.first[0 if pairs.horizon is None else stage * dynamics.n_states])
+        return dynamics.under(self.policy._weights[offset : offset + dynamics.n_pairs])
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each available action (and stage): its probability and occupancy."""
+        import pandas as pd
+
+        columns = self.model.pairs.columns()
+        if len(self.policy.components) == 1:
+            columns["probability"] = self.policy._weights
+        return pd.DataFrame({**columns, "occupancy": self._per_pair}).infer_objects()
+
+    def __repr__(self) -> str:
+        return (
+            f"Result(status={self.status!r}, value={self.value:.9g}, gap={self.gap:.2g}, "
+            f"route={self.route!r})"
+        )
+
+    @cached_property
+    def _usages(self) -> list[tuple[float, Usage]]:
+        return usages(self.model, self.policy)
+
+    @cached_property
+    def _terms(self) -> dict[str, float]:
+        return {name: term.mean(self._usages) for name, term in self._statement.terms.items()}
+
+    @property
+    def _per_pair(self) -> Floats:
+        return np.asarray(sum(share * usage.per_pair for share, usage in self._usages))
+
+
+def _read_only(array: Floats) -> Floats:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,92 @@
+"""From the structure of a program to the solver that suits it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from thermo_mdp.programs.infeasibility import infeasibility
+from thermo_mdp.programs.lowered import Lowered
+from thermo_mdp.programs.statement import Statement
+from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy, Solution
+from thermo_solvers.constrained import solve_constrained
+from thermo_solvers.kernels import inner
+from thermo_solvers.lagrangian import Answer, InfeasibleProgramError
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    reason: str
+    accepts: Callable[[Statement], bool]
+    solve: Callable[[Lowered, Accuracy], Answer]
+
+
+def by_bellman(lowered: Lowered, accuracy: Accuracy) -> Answer:
+    process, objective = lowered.process, lowered.objective
+    found = process.optimise(objective.cost, objective.temperature, accuracy)
+    is_loose = found.gap > 20 * DEFAULT_RELATIVE * abs(found.value) and accuracy.absolute
+    if (is_loose and not accuracy.expired) or (accuracy.expired and found.gap > found.tolerance):
+        found = _with_own_values(lowered, found)
+    met = found.gap <= found.tolerance
+    value = found.value + objective.constant
+    blend = [(1.0, found.policy)]
+    return Answer(blend, value, found.gap, found.tolerance, met, values=found.values)
+
+
+def _with_own_values(lowered: Lowered, found: Solution) -> Solution:
+    """After a rough solve, the middle of the bounds is not close enough to the policy's value."""
+    process, cost = lowered.process, lowered.objective.per_pair(found.policy)
+    values = process.values(found.policy, cost, precision=1e-12)
+    if lowered.model.average:
+        return replace(found, values=values, value=process.visits(found.policy).total(cost))
+    starts = process.initial > 0
+    value = inner(process.initial[starts], values[: len(starts)][starts])
+    return replace(found, values=values, value=value)
+
+
+def by_multipliers(lowered: Lowered, accuracy: Accuracy) -> Answer:
+    try:
+        return solve_constrained(lowered.lagrangian(accuracy))
+    except InfeasibleProgramError:
+        raise infeasibility(lowered, accuracy) from None
+
+
+def _is_soft(statement: Statement) -> bool:
+    return any(statement.temperature(each) for each in statement.expressions)
+
+
+def _is_todorov(statement: Statement) -> bool:
+    model = statement.model
+    return model.criterion == "first exit" and model.deterministic and _is_soft(statement)
+
+
+# The first that accepts a convex statement is used.
+ROUTES = (
+    Route(
+        "multipliers",
+        "for fixed multipliers the program is a soft Bellman equation, so Newton's method finds "
+        "them; column generation takes over if the dual has a kink",
+        lambda statement: bool(statement.constraints) and _is_soft(statement),
+        by_multipliers,
+    ),
+    Route(
+        "column-generation",
+        "it is a linear program, whose optimum mixes a few deterministic policies, each found by "
+        "a Bellman solve",
+        lambda statement: bool(statement.constraints),
+        by_multipliers,
+    ),
+    Route(
+        "todorov",
+        "each action has one successor and nothing is discounted, so the soft Bellman equation "
+        "is linear in exp(-value / temperature)",
+        _is_todorov,
+        by_bellman,
+    ),
+    Route(
+        "soft-bellman",
+        "the objective is a cost for each step plus a multiple of the policy's entropy",
+        _is_soft,
+        by_bellman,
+    ),
+    Route("bellman", "the objective is a cost for each step", lambda _: True, by_bellman),
+)

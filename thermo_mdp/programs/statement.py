@@ -1,0 +1,101 @@
+"""A program as it was stated, with what each of its terms can do in the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from thermo_mdp.errors import ModelError
+from thermo_mdp.models import Model
+from thermo_mdp.terms import Constraint, EntropicForm, Expression, Objective, Term
+from thermo_mdp.terms.term import by_name
+from thermo_solvers.kernels import Floats
+from thermo_solvers.lagrangian import Functional
+
+
+class Statement:
+    """``expressions`` holds the objective, to be minimised, then each constraint's excess."""
+
+    def __init__(
+        self, model: Model, objective: Objective, constraints: Sequence[Constraint]
+    ) -> None:
+        self.model, self.objective, self.constraints = model, objective, tuple(constraints)
+        self.expressions = [objective.expression * objective.sign]
+        self.expressions += [constraint.excess for constraint in constraints]
+        self.equality = [constraint.relation == "==" for constraint in constraints]
+        self.terms = by_name(term for each in self.expressions for _, term in each.parts)
+        self._forms = {name: _checked_form(term, model) for name, term in self.terms.items()}
+
+    def forms(self, expression: Expression) -> list[tuple[float, Term, EntropicForm]]:
+        """The parts that have both a weight and an entropic form."""
+        forms = {id(self.terms[name]): form for name, form in self._forms.items()}
+        found = [(weight, term, forms[id(term)]) for weight, term in expression.parts]
+        return [(weight, term, form) for weight, term, form in found if weight and form]
+
+    def formless(self) -> list[Term]:
+        """The terms that can only be evaluated."""
+        weighted = {id(term) for each in self.expressions for weight, term in each.parts if weight}
+        bare = [self.terms[name] for name, form in self._forms.items() if form is None]
+        return [term for term in bare if id(term) in weighted]
+
+    def temperature(self, expression: Expression) -> float:
+        """The net weight on ln(policy). The expression is convex if that is not negative."""
+        weights = [weight * form.log_weight for weight, _, form in self.forms(expression)]
+        net = sum(weights)
+        return float(net) if abs(net) > 1e-15 * sum(map(abs, weights)) else 0.0
+
+    def functional(self, expression: Expression) -> Functional:
+        cost, constant = None, expression.constant
+        for weight, _, form in self.forms(expression):
+            constant += weight * form.offset(self.model)
+            if form.per_pair.strides != (0,) or form.per_pair[:1].any():
+                part = form.per_pair if weight == 1 else weight * form.per_pair
+                cost = part if cost is None else cost + part
+        cost = np.zeros(len(self.model.pairs)) if cost is None else np.require(cost, float, "CW")
+        return Functional(cost, self.temperature(expression), constant)
+
+    def offsets(self) -> Floats:
+        """What the objective adds to the solvers' values at each state."""
+        objective = self.expressions[0]
+        result = np.full(self.model.n_states, objective.constant)
+        for weight, _, form in self.forms(objective):
+            if form.ended is not None:
+                result += weight * form.ended
+        return result
+
+    def why_not_convex(self) -> str | None:
+        places = [self.objective, *self.constraints]
+        for place, expression, is_equality in zip(
+            places, self.expressions, [False, *self.equality], strict=True
+        ):
+            temperature = self.temperature(expression)
+            curved = is_equality and temperature != 0
+            for weight, term, form in self.forms(expression):
+                wrong_way = weight * form.log_weight < 0 and temperature < 0
+                barred = (weight < 0 or is_equality) and np.isinf(form.per_pair).any()
+                if wrong_way or barred or (curved and form.log_weight):
+                    return f"{place!r} is not convex. {_hint(term, form, is_equality)}"
+        return None
+
+
+def _checked_form(term: Term, model: Model) -> EntropicForm | None:
+    form = term.entropic_form(model)
+    if form is None:
+        return None
+    if np.shape(form.per_pair) != (len(model.pairs),):
+        raise ModelError(
+            f"{term!r} gives shape {np.shape(form.per_pair)}; it must give one number for each "
+            f"of the model's {len(model.pairs)} pairs."
+        )
+    if not np.min(form.per_pair, initial=0.0) > -np.inf:
+        pair = int((form.per_pair > -np.inf).argmin())
+        raise ModelError(f"{term!r} is {form.per_pair[pair]} at {model.pairs.describe(pair)}.")
+    return form
+
+
+def _hint(term: Term, form: EntropicForm, is_equality: bool) -> str:
+    shape, goal, bound = ("convex", "minimised", "<=")
+    if form.log_weight < 0:
+        shape, goal, bound = ("concave", "maximised", ">=")
+    if is_equality:
+        return f"{term!r} is {shape}, so it cannot be held equal to a value. Limit it with {bound}."
+    return f"{term!r} is {shape}: it can be {goal}, or limited with {bound}. Check its sign."

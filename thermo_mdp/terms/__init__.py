@@ -1,0 +1,22 @@
+"""Costs, information terms, their algebra and constraints."""
+
+from thermo_mdp.terms.algebra import Constraint, Expression, Maximize, Minimize, Objective
+from thermo_mdp.terms.information import Entropy, PolicyKL, TransitionKL
+from thermo_mdp.terms.linear import Cost, Expected, Reward
+from thermo_mdp.terms.term import EntropicForm, Term
+
+__all__ = [
+    "Constraint",
+    "Cost",
+    "EntropicForm",
+    "Entropy",
+    "Expected",
+    "Expression",
+    "Maximize",
+    "Minimize",
+    "Objective",
+    "PolicyKL",
+    "Reward",
+    "Term",
+    "TransitionKL",
+]

@@ -1,0 +1,82 @@
+"""What a term can do. Routes ask that, and never which class it is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from thermo_mdp.errors import ModelError
+from thermo_mdp.models import Model, Usage
+from thermo_mdp.terms.algebra import Expression
+from thermo_solvers.kernels import Floats
+from thermo_solvers.lagrangian import Functional
+
+
+@dataclass(frozen=True, eq=False)
+class EntropicForm:
+    """The expected sum of ``per_pair + log_weight * ln(policy)``, over ``model.pairs``.
+
+    An infinite entry forbids its pair. ``ended`` (S,) is the value of starting in a terminal state.
+    """
+
+    per_pair: Floats
+    log_weight: float = 0.0
+    ended: Floats | None = None
+
+    def offset(self, model: Model) -> float:
+        return 0.0 if self.ended is None else float((model.initial * self.ended).sum())
+
+
+class Term(Expression):
+    """A number that depends on the policy.
+
+    A subclass that defines `evaluate` can be measured with `thermo_mdp.evaluate`. One that defines
+    `entropic_form` can also be optimised and constrained, on every route.
+    """
+
+    default_name: ClassVar[str] = "term"
+    _name: str | None = None
+
+    def __init__(self, *, name: str | None = None) -> None:
+        if name is not None and not (isinstance(name, str) and name):
+            raise ModelError(f"A term's name must be text, not {name!r}.")
+        self._name = name
+
+    @property
+    def name(self) -> str:
+        return self._name or self.default_name
+
+    @property
+    def parts(self) -> "tuple[tuple[float, Term], ...]":
+        return ((1.0, self),)
+
+    def entropic_form(self, model: Model) -> EntropicForm | None:
+        """The term as a cost for each pair plus a multiple of the policy's log, if it is one."""
+        return None
+
+    def evaluate(self, usage: Usage) -> float:
+        """The term's value for a policy in a model."""
+        if (form := self.entropic_form(usage.model)) is None:
+            raise ModelError(f"{self!r} defines neither evaluate nor entropic_form.")
+        per_pair = Functional(form.per_pair, form.log_weight).per_pair(usage.probabilities)
+        return usage.total(per_pair) + form.offset(usage.model)
+
+    def mean(self, usages: Iterable[tuple[float, Usage]]) -> float:
+        """The value for a mixture, given each component's weight and usage."""
+        return float(sum(share * self.evaluate(usage) for share, usage in usages)) + 0.0
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({f'name={self._name!r}' if self._name else ''})"
+
+
+def by_name(terms: Iterable[Term]) -> dict[str, Term]:
+    """Each distinct term once. A repeated name is numbered: "cost", "cost_2", ..."""
+    distinct = list({id(term): term for term in terms}.values())
+    taken, names = {term.name for term in distinct}, dict[int, str]()
+    # Names that the user chose come before those that are only defaults.
+    for term in sorted(distinct, key=lambda term: term._name is None):
+        name, number = term.name, 1
+        while name in names.values() or (number > 1 and name in taken):
+            number += 1
+            name = f"{term.name}_{number}"
+        names[id(term)] = name
+    return {names[id(term)]: term for term in distinct}
