@@ -52,7 +52,9 @@ class Case:
         ends = criterion == "first exit" or (criterion != "average" and seed % 2 == 1)
         terminal = (np.arange(states) == states - 1) & ends
         paid = ends or criterion == "finite horizon"
-        discount = {"discounted": [0.5, 0.9, 0.99], "finite horizon": [1.0, 0.8]}.get(criterion, [1])
+        discount = {"discounted": [0.5, 0.9, 0.99], "finite horizon": [1.0, 0.8]}.get(
+            criterion, [1]
+        )
         return cls(
             criterion,
             transitions,
@@ -176,7 +178,9 @@ class Stated:
         states, actions = np.nonzero(self.case.live)
         weights = np.broadcast_to(prior, self.case.costs.shape)[states, actions]
         return sum(
-            cp.sum(cp.rel_entr(mass[states, actions], cp.multiply(weights, cp.sum(mass, 1)[states])))
+            cp.sum(
+                cp.rel_entr(mass[states, actions], cp.multiply(weights, cp.sum(mass, 1)[states]))
+            )
             for mass in self.masses
         )
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from thermo_solvers.columns import Master
+from thermo_solvers.columns import ColumnGeneration
 from thermo_solvers.lagrangian import Answer, Column, Lagrangian
 from thermo_solvers.multipliers import ascend
 
@@ -14,14 +14,14 @@ def solve_constrained(lagrangian: Lagrangian) -> Answer:
     column = lagrangian.minimise(np.zeros(len(lagrangian.equality)))
     if column.loop is None and (answer := lagrangian.answer(column)).met:
         return answer
-    master = Master(lagrangian)
+    columns = ColumnGeneration(lagrangian)
     if column.loop:
-        master.add(column)
-        if master.find_feasible():
-            master.improve(until_bounded=True)
+        columns.add(column)
+        if columns.find_feasible():
+            columns.find_bound(column)
     if lagrangian.temperatures.any() and lagrangian.best:
         if not lagrangian.temperatures[0]:
-            master.add(column)
+            columns.add(column)
             warmth = 0.2 * lagrangian.natural * (lagrangian.temperatures[1:] > 0)
             start = lagrangian.minimise(np.maximum(lagrangian.best.multipliers, warmth))
         else:
@@ -29,10 +29,10 @@ def solve_constrained(lagrangian: Lagrangian) -> Answer:
         if start.loop is None and (found := ascend(lagrangian, start) or _only_point(lagrangian)):
             return found
     if lagrangian.best:
-        master.add(lagrangian.best)
-    if master.find_feasible():
-        master.improve()
-    return master.answer(lagrangian.best or column)
+        columns.add(lagrangian.best)
+    if columns.find_feasible():
+        columns.improve()
+    return columns.answer(lagrangian.best or column)
 
 
 def _only_point(lagrangian: Lagrangian) -> Answer | None:

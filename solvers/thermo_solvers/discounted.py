@@ -7,7 +7,7 @@ from thermo_solvers.backup import Step
 from thermo_solvers.chain import Chain
 from thermo_solvers.dynamics import state_sums
 from thermo_solvers.graph import reachable
-from thermo_solvers.kernels import Floats, Integers, inner
+from thermo_solvers.kernels import EPSILON, Floats, Integers, inner
 from thermo_solvers.newton import Newton
 from thermo_solvers.process import Stationary, Visits
 
@@ -44,7 +44,8 @@ class Discounted(Stationary):
     def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
         chain = Chain(self.workspace, policy, self.discount)
         start = None if near is None else state_sums(self.first, near)
-        state_visits = chain.solve(self.initial, transposed=True, start=start)
+        precision = max(1e-12 * (1 - self.discount), EPSILON)
+        state_visits = chain.solve(self.initial, transposed=True, precision=precision, start=start)
         if not self.initial.all():
             # The iterations leave traces where the policy never goes.
             usable = (policy > 0) & (self.discount > 0)

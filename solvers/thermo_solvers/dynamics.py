@@ -75,6 +75,11 @@ def spread(first: Indices, per_state: Any) -> Any:
     return np.repeat(per_state, first[1:] - first[:-1])
 
 
+def uniform(first: Indices) -> Floats:
+    """The policy that favours no pair."""
+    return np.asarray(1 / spread(first, first[1:] - first[:-1]))
+
+
 def summation(first: Indices, weights: Floats) -> Any:
     """The SciPy matrix that takes a weighted sum over each state's pairs."""
     from scipy.sparse import csr_array

@@ -45,6 +45,8 @@ class Factors:
         self, rhs: Floats, reduction: float, transposed: bool, limit: int
     ) -> tuple[Floats, float]:
         """An approximate solution, and the share of the preconditioned residual that remains."""
+        if not np.isfinite(self._scale).all():
+            return rhs, np.inf
         if not transposed:
             parts = self._diagonal, self._lower, self._upper
             return _bicgstab(*parts, rhs * self._scale, reduction, limit)

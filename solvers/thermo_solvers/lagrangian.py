@@ -13,7 +13,7 @@ from thermo_solvers.process import Blend, Process, Visits, log_policy
 # Bellman solves inside a constrained one must be much sharper than its own tolerance.
 INNER_RELATIVE = 1e-11
 # A total that cancels to nothing is known only to this share of the sum of its parts' sizes.
-CANCELLATION = 1e-11
+CANCELLATION = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +54,28 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A policy and what it is worth. ``met`` says that gap and violations are within tolerance."""
+    """A policy and what it is worth. ``shortfall`` is the worst of gap and violations, each over
+    its tolerance."""
 
     blend: Blend
     value: float
     gap: float
     tolerance: float
-    met: bool
+    shortfall: float
     violation: float = 0.0
     multipliers: Floats = field(default_factory=lambda: np.zeros(0))
     values: Floats | None = None
+
+    @property
+    def met(self) -> bool:
+        return self.shortfall <= 1
+
+
+def over(error: float, tolerance: float) -> float:
+    """How many tolerances an error is."""
+    if not (np.isfinite(error) and np.isfinite(tolerance)):
+        return np.inf
+    return float(error) / float(tolerance) if tolerance else np.inf if error else 0.0
 
 
 class InfeasibleProgramError(Exception):
@@ -119,6 +131,11 @@ class Lagrangian:
                 self.best = column
         return column
 
+    def measure(self, policy: Floats) -> Column:
+        """Any policy as a column, which bounds nothing."""
+        totals, sizes = self._totals(policy, self.process.visits(policy))
+        return Column(np.zeros(len(self.equality)), policy, totals + self.constants, sizes, -np.inf)
+
     def tolerances(self, totals: Floats, sizes: Floats, slack: float = 0.0) -> Floats:
         """On the gap, then on each violation. By default each follows its own units."""
         if self.accuracy.absolute is not None:
@@ -151,17 +168,22 @@ class Lagrangian:
 
     def _judged(self, blend: Blend, totals: Floats, sizes: Floats, dual: Column) -> Answer:
         violations, value = self.violations(totals), float(totals[0])
+        if not np.isfinite(totals).all():
+            return Answer(blend, value, np.inf, 0.0, np.inf, np.inf, dual.multipliers)
         # A violation can buy a value below the optimum, at the multiplier's price.
         bought = float(np.abs(dual.multipliers[violations > 0]) @ violations[violations > 0])
         gap = max(abs(value - dual.bound), bought) + 1e-14 * float(sizes[0])
         tolerances = self.tolerances(totals, sizes, dual.slack)
-        met = bool(np.isfinite(gap) and (np.append(gap, violations) <= tolerances).all())
-        violation = float(violations.max(initial=0.0))
-        return Answer(blend, value, gap, float(tolerances[0]), met, violation, dual.multipliers)
+        shortfall = max(map(over, [gap, *violations], tolerances))
+        violation, tolerance = float(violations.max(initial=0.0)), float(tolerances[0])
+        return Answer(blend, value, gap, tolerance, shortfall, violation, dual.multipliers)
 
     def _totals(self, policy: Floats, visits: Visits) -> tuple[Floats, Floats]:
+        if visits.endless is not None:
+            return np.full(len(self.constants), np.inf), np.zeros(len(self.constants))
         entropy = -visits.total(log_policy(policy)) if self.temperatures.any() else 0.0
         totals = [visits.total(each.cost) for each in self.functionals]
         sizes = [inner(visits.occupancy, np.abs(each.cost)) for each in self.functionals]
         charge = np.array([weight and weight * entropy for weight in self.temperatures])
-        return totals - charge, sizes + np.abs(charge)
+        least = 1e-3 * self.typical * visits.occupancy.sum()
+        return np.array(totals) - charge, np.maximum(sizes + np.abs(charge), least)

@@ -10,7 +10,7 @@ from thermo_solvers.dynamics import spread, state_sums
 from thermo_solvers.kernels import Floats
 from thermo_solvers.lagrangian import Answer, Column, Lagrangian
 
-MOST_SOLVES = 45
+MOST_SOLVES = 60
 # A multiplier may grow by this factor in a step; so many such steps in a row suggest infeasibility.
 GROWTH, MOST_GROWING_STEPS = 4.0, 7
 CURVATURE_PRECISION = 1e-5
@@ -19,13 +19,14 @@ CURVATURE_PRECISION = 1e-5
 def ascend(lagrangian: Lagrangian, column: Column) -> Answer | None:
     """Climb from the latest column. None if the dual has a kink or no top in reach."""
     solves = growing = 0
+    trust = 1.0  # the share of the longest step that has lately been safe
     while not (answer := lagrangian.answer(column)).met:
         if growing > MOST_GROWING_STEPS or not _temperature(lagrangian, column) > 0:
             return None
         reach = np.maximum(GROWTH * np.abs(column.multipliers), lagrangian.natural)
-        step = _step(lagrangian, column, reach)
+        step = _step(lagrangian, column, trust * reach)
         growing = growing + 1 if (np.abs(step) > 0.99 * reach).any() else 0
-        slope = float(step @ column.totals[1:])
+        slope, trust = float(step @ column.totals[1:]), min(3 * trust, 1.0)
         while True:
             solves += 1
             if solves > MOST_SOLVES or lagrangian.accuracy.expired or not slope > 0:
@@ -37,6 +38,7 @@ def ascend(lagrangian: Lagrangian, column: Column) -> Answer | None:
                 break
             shrink = min(max(slope / max(slope - end_slope, slope), 0.1), 0.5)
             step, slope = shrink * step, shrink * slope
+            trust = float(np.abs(step / reach).max())
         column = trial
     return answer
 

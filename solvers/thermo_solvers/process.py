@@ -8,7 +8,7 @@ import numpy as np
 
 from thermo_solvers.accuracy import Accuracy, Solution
 from thermo_solvers.chain import Workspace
-from thermo_solvers.dynamics import Dynamics, normalised, spread, summation
+from thermo_solvers.dynamics import Dynamics, normalised, spread, summation, uniform
 from thermo_solvers.graph import reachable
 from thermo_solvers.kernels import Floats, Indices, Mask, inner
 
@@ -84,10 +84,12 @@ class Process(ABC):
     def flow(self) -> tuple[Any, Floats]:
         """``matrix @ occupancy == rhs``, which with ``occupancy >= 0`` describes all policies."""
 
+    def uniform_policy(self) -> Floats:
+        return uniform(self.first)
+
     def default_policy(self) -> Floats:
         """A policy for nodes where the program has no preference."""
-        counts = self.first[1:] - self.first[:-1]
-        return np.asarray(1 / spread(self.first, counts))
+        return self.uniform_policy()
 
     def rough_mass(self) -> float:
         """The total occupancy of some sensible policy."""

@@ -111,7 +111,9 @@ def test_constrained_matches_handwritten_cvxpy(criterion, method, seed, kind):
     assert result.status == "optimal"
     assert abs(result.value - best) <= result.gap + 2e-8 * (1 + abs(best))
     # Multipliers need not be unique, but any right ones make the constraints redundant.
-    priced = sum(result.dual(own) * other.expr for own, other in zip(limits, theirs[1], strict=True))
+    priced = sum(
+        result.dual(own) * other.expr for own, other in zip(limits, theirs[1], strict=True)
+    )
     relaxed = stated.solve(cp.Minimize(objective.sign * theirs[0].expr + priced))
     assert relaxed == pytest.approx(objective.sign * best, rel=1e-6, abs=1e-6)
 

@@ -20,7 +20,7 @@ from thermo_mdp.programs.routes import by_bellman, by_multipliers
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.dynamics import normalised
 from thermo_solvers.kernels import Floats
-from thermo_solvers.lagrangian import Answer, Column, Lagrangian
+from thermo_solvers.lagrangian import Answer, Column, Lagrangian, over
 
 CONIC_RELATIVE = 1e-6
 MOST_PAIRS = 2_000_000
@@ -70,7 +70,7 @@ def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[st
             return answers[-1]
     if not accuracy.expired:
         by_multipliers(lowered, accuracy)  # as above
-    return min(answers, key=lambda answer: answer.gap + answer.violation)
+    return min(answers, key=lambda answer: answer.shortfall)
 
 
 def _unconstrained(
@@ -89,7 +89,7 @@ def _unconstrained(
         ends = np.isfinite(exact.values)
         gap = float(np.abs(values[ends] - exact.values[ends]).max()) + exact.gap
         tolerance = accuracy.tolerance(float(np.abs(exact.values[ends]).max()), exact.gap, np.inf)
-        return Answer([(1.0, policy)], np.inf, gap, tolerance, gap <= tolerance, values=values)
+        return Answer([(1.0, policy)], np.inf, gap, tolerance, over(gap, tolerance), values=values)
     nothing = np.zeros(0)
     dual = Column(nothing, policy, nothing, nothing, exact.value - exact.gap / 2, exact.gap)
     return replace(lagrangian.assess([(1.0, policy)], dual), values=values)

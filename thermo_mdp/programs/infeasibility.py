@@ -5,7 +5,7 @@ import numpy as np
 from thermo_mdp.errors import InfeasibleError
 from thermo_mdp.programs.lowered import Lowered
 from thermo_solvers.accuracy import Accuracy
-from thermo_solvers.columns import Master
+from thermo_solvers.columns import ColumnGeneration
 from thermo_solvers.constrained import solve_constrained
 from thermo_solvers.lagrangian import Functional, InfeasibleProgramError, Lagrangian
 from thermo_solvers.loops import UnboundedLoopError
@@ -47,7 +47,7 @@ def _program(
 
 def _is_infeasible(lowered: Lowered, indices: list[int], accuracy: Accuracy) -> bool:
     try:
-        Master(_program(lowered, lowered.objective, indices, accuracy)).find_feasible()
+        ColumnGeneration(_program(lowered, lowered.objective, indices, accuracy)).find_feasible()
     except InfeasibleProgramError:
         return True
     return False

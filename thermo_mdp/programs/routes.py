@@ -9,7 +9,7 @@ from thermo_mdp.programs.statement import Statement
 from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy, Solution
 from thermo_solvers.constrained import solve_constrained
 from thermo_solvers.kernels import inner
-from thermo_solvers.lagrangian import Answer, InfeasibleProgramError
+from thermo_solvers.lagrangian import Answer, InfeasibleProgramError, over
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ def by_bellman(lowered: Lowered, accuracy: Accuracy) -> Answer:
     is_loose = found.gap > 20 * DEFAULT_RELATIVE * abs(found.value) and accuracy.absolute
     if (is_loose and not accuracy.expired) or (accuracy.expired and found.gap > found.tolerance):
         found = _with_own_values(lowered, found)
-    met = found.gap <= found.tolerance
+    shortfall = over(found.gap, found.tolerance)
     value = found.value + objective.constant
     blend = [(1.0, found.policy)]
-    return Answer(blend, value, found.gap, found.tolerance, met, values=found.values)
+    return Answer(blend, value, found.gap, found.tolerance, shortfall, values=found.values)
 
 
 def _with_own_values(lowered: Lowered, found: Solution) -> Solution:

@@ -12,7 +12,7 @@ from thermo_mdp.models.states import aligned
 from thermo_mdp.policies import Policy
 from thermo_mdp.terms.linear import own_copy
 from thermo_mdp.terms.term import EntropicForm, Term
-from thermo_solvers.dynamics import spread
+from thermo_solvers.dynamics import uniform
 from thermo_solvers.kernels import Floats
 
 
@@ -54,9 +54,8 @@ class PolicyKL(Term):
 
     def _prior_on(self, model: Model) -> Floats:
         pairs, prior, what = model.pairs, self._prior, f"The prior of {self!r}"
-        counts = pairs.first[1:] - pairs.first[:-1]
         if prior is None:
-            return np.asarray(1 / spread(pairs.first, counts))
+            return uniform(pairs.first)
         if isinstance(prior, Policy):
             return prior._weights_on(pairs, what)[0]
         axes = [pairs.actions] if prior.ndim == 1 else [pairs.states, pairs.actions]
