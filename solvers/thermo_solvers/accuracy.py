@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from thermo_solvers.kernels import Floats
 
 DEFAULT_RELATIVE = 1e-8
-# A default tolerance gives way to rounding by this factor, but never beyond a millionth.
+# Where the value is near zero, a default tolerance is this many times what rounding leaves,
+# kept between these shares of the largest number involved.
 ROUNDING_ROOM = 16
-LOOSEST_RELATIVE = 1e-6
+TIGHTEST_RELATIVE, LOOSEST_RELATIVE = 1e-12, 1e-6
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Accuracy:
         """``rounding`` is the gap that adding up numbers of this ``magnitude`` leaves."""
         if self.absolute is not None:
             return self.absolute
-        floor = min(ROUNDING_ROOM * rounding, LOOSEST_RELATIVE * magnitude)
+        floor = max(ROUNDING_ROOM * rounding, TIGHTEST_RELATIVE * magnitude)
+        floor = min(floor, LOOSEST_RELATIVE * magnitude)
         return max(self.relative * scale, floor)
 
     @property

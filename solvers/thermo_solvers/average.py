@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy, Solution
-from thermo_solvers.backup import Step
+from thermo_solvers.backup import Backup, Step
 from thermo_solvers.chain import Chain
 from thermo_solvers.dynamics import normalised, spread, state_sums
 from thermo_solvers.kernels import Floats, Integers, Mask, inner
@@ -15,22 +15,49 @@ from thermo_solvers.process import Blend, Stationary, Visits
 
 # Classes that exchange less than this share of the mass are taken to be separate.
 WEAKEST_LINK = 1e-12
+RATES = 1e-4, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-10, 1e-11, 1e-11, *[1e-12] * 6
 
 
 class Average(Stationary):
-    """For any V, the optimal gain and the greedy policy's lie between the extremes of TV - V."""
+    """For any V, the optimal gain and the greedy policy's lie between the extremes of TV - V.
+
+    V comes from a few discounted problems, each shaped by the last one's values (the proximal
+    point method). These are regular even for periodic policies and those with several classes.
+    """
 
     def optimise(
         self, cost: Floats, temperature: float, accuracy: Accuracy, start: Floats | None = None
     ) -> Solution:
-        def certify(step: Step, rank: Integers | None) -> tuple[float, float]:
-            scale = abs(step.low + step.high) / 2
-            tolerance = accuracy.tolerance(scale, 2 * step.rounding, step.magnitude)
-            return step.high - step.low + 2 * step.rounding, tolerance
+        backup = Backup.of(self.dynamics, cost, temperature, 1.0)
+        step = backup(start)
+        for rate in RATES[start is not None :]:
+            gain, span = (step.low + step.high) / 2, step.high - step.low
+            tolerance = accuracy.tolerance(abs(gain), 2 * step.rounding, step.magnitude)
+            aim = max(self._aim(tolerance, accuracy) - 2 * step.rounding, 2 * step.rounding)
+            if span <= aim or accuracy.expired:
+                break
+            change = self._improvement(cost, temperature, step, rate, aim, accuracy, start is None)
+            start = step.values + (1 - rate) * (change - change.min())
+            step = backup(start - start.min())
+        gain, gap = (step.low + step.high) / 2, step.high - step.low + 2 * step.rounding
+        tolerance = accuracy.tolerance(abs(gain), 2 * step.rounding, step.magnitude)
+        return Solution(step.values, backup.policy(), gain, gap, tolerance)
 
-        newton = Newton(self.workspace, cost, temperature, 1.0, certify, accuracy, average=True)
-        step, policy = newton.run(start)
-        return Solution(step.values, policy, (step.low + step.high) / 2, *certify(step, None))
+    def _improvement(
+        self, cost: Floats, temperature: float, step: Step, rate: float, aim: float,
+        accuracy: Accuracy, afresh: bool,
+    ) -> Floats:  # fmt: skip
+        """Solve the problem discounted at ``rate``, with costs shaped by the present values."""
+        level = step.values + (step.low + step.high) / 2
+        shaped = cost + self.lookahead(step.values) - spread(self.first, level)
+
+        def certify(inner_step: Step, rank: Integers | None) -> tuple[float, float]:
+            # The next residual is this one plus rate * values, so going far below that is wasted.
+            left = min(rate * float(np.ptp(inner_step.values)), step.high - step.low) / 20
+            return inner_step.high - inner_step.low, max(aim / 2, left)
+
+        newton = Newton(self.workspace, shaped, temperature, 1 - rate, certify, accuracy)
+        return newton.run(None if afresh else np.zeros(len(level)))[0].values
 
     def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
         long_run = LongRun(self.workspace, policy)

@@ -3,15 +3,18 @@
 (T V)(s) = -temperature * ln sum_a exp(-(cost(s, a) + discount * E[V(s')]) / temperature)
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from thermo_solvers.dynamics import Dynamics, row_dot
-from thermo_solvers.kernels import EPSILON, Floats, Indices, Integers, in_parallel, kernel
+from thermo_solvers.kernels import EPSILON, Floats, Indices, Integers, Mask, in_parallel, kernel
+from thermo_solvers.softmin import soft_minima
 
-# An exponential costs about as much as this many multiply-adds.
-EXP_WORK = 6
+# The soft minimum costs about this many multiply-adds for each pair.
+SOFT_WORK = 4
+STATES_PER_BLOCK = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,114 +34,179 @@ class Step:
         return replace(self, values=values, backed_up=backed_up, residual=backed_up - values)
 
 
-class Backup:
-    """The operator for one cost. It remembers the greedy policy of its last call."""
+@dataclass(frozen=True, eq=False)
+class Support:
+    """A policy as weights on rows. ``pairs`` says which pairs those are; None for all."""
+
+    rows: Dynamics
+    weights: Floats
+    pairs: Indices | None = None
+
+    @classmethod
+    def on(cls, dynamics: Dynamics, policy: Floats, used: Mask | None) -> "Support":
+        """A copy of the rows that are used, since reading them in place is slower."""
+        if used is None:
+            return cls(dynamics, policy)
+        pairs = np.flatnonzero(used)
+        return cls(dynamics.take(pairs), policy[pairs], pairs.astype(np.uint32))
+
+    def dense(self, n_pairs: int) -> Floats:
+        if self.pairs is None:
+            return self.weights
+        policy = np.zeros(n_pairs)
+        policy[self.pairs] = self.weights
+        return policy
+
+
+class Backup(ABC):
+    """The operator for one cost. It holds the greedy policy until it is next called."""
 
     def __init__(
         self, dynamics: Dynamics, cost: Floats, temperature: float, discount: float
     ) -> None:
         self.dynamics, self.cost = dynamics, cost
         self.temperature, self.discount = temperature, discount
-        # Soft: the policy. Hard: each pair's last known Q value, less the drift at that time.
-        self._per_pair = np.empty(dynamics.n_pairs) if temperature else cost.copy()
-        self._choice = dynamics.first[:-1].copy()
-        self._previous = np.zeros(dynamics.n_states)
-        self._drift = 0.0
         row_length = len(dynamics.data) / max(dynamics.n_pairs, 1)
         self._precision = EPSILON * (3 + row_length**0.5 / 2)
 
-    def __call__(self, values: Floats) -> Step:
-        dynamics = self.dynamics
-        backed_up, residual = np.empty(len(values)), np.empty(len(values))
-        discount = self.discount if values.any() else 0.0
-        shared = *dynamics.arrays, self.cost, discount, values, backed_up, self._per_pair
-        work = len(dynamics.data) if discount else dynamics.n_pairs
-        if self.temperature:
-            work += EXP_WORK * dynamics.n_pairs
-            in_parallel(_soft, len(values), work, *shared, self.temperature)
-        else:
-            self._drift += self.discount * _least_rise(self._previous, values, self._drift)
-            self._previous = values
-            in_parallel(_hard, len(values), work // 2, *shared, self._choice, self._drift)
+    @staticmethod
+    def of(dynamics: Dynamics, cost: Floats, temperature: float, discount: float) -> "Backup":
+        return (Soft if temperature else Hard)(dynamics, cost, temperature, discount)
+
+    def __call__(self, values: Floats | None) -> Step:
+        """None stands for zeros, for which no transition need be read."""
+        size = self.dynamics.n_states
+        discount, values = (0.0, np.zeros(size)) if values is None else (self.discount, values)
+        backed_up, residual = np.empty(size), np.empty(size)
+        self._apply(discount, values, backed_up)
         low, high, magnitude = _compare(values, backed_up, residual)
         magnitude += 2 * self.temperature
         return Step(values, backed_up, residual, low, high, magnitude, self._precision * magnitude)
 
-    def greedy(self) -> tuple[Indices | None, Floats]:
-        """The pairs that the policy uses (None for all) and their probabilities."""
-        if self.temperature:
-            return None, self._per_pair
-        pairs = self._choice[self.dynamics.running]
-        return pairs, np.ones(len(pairs))
-
     def policy(self) -> Floats:
-        """A probability for each pair, good until the next call."""
-        pairs, weights = self.greedy()
-        if pairs is None:
-            return weights
-        policy = np.zeros(self.dynamics.n_pairs)
-        policy[pairs] = 1.0
-        return policy
+        return self.greedy().dense(self.dynamics.n_pairs)
+
+    @abstractmethod
+    def greedy(self) -> Support: ...
+
+    @abstractmethod
+    def _apply(self, discount: float, values: Floats, result: Floats) -> None: ...
+
+
+class Soft(Backup):
+    def __init__(
+        self, dynamics: Dynamics, cost: Floats, temperature: float, discount: float
+    ) -> None:
+        super().__init__(dynamics, cost, temperature, discount)
+        self._policy = np.empty(dynamics.n_pairs)
+
+    def greedy(self) -> Support:
+        return Support(self.dynamics, self._policy)
+
+    def _apply(self, discount: float, values: Floats, result: Floats) -> None:
+        work = SOFT_WORK * len(self.cost) + (len(self.dynamics.data) if discount else 0)
+        arguments = self.cost, self.temperature, discount, values, result, self._policy
+        in_parallel(_soft, len(values), work, *self.dynamics.arrays, *arguments)
+
+
+class Hard(Backup):
+    """Once the values settle, this reads little but a compact copy of the chosen rows.
+
+    For each pair, ``floor + drift`` bounds the Q value from below: the floor is the last Q value
+    less the drift at that time, and the drift adds up the least rise in the values since.
+    """
+
+    def __init__(
+        self, dynamics: Dynamics, cost: Floats, temperature: float, discount: float
+    ) -> None:
+        super().__init__(dynamics, cost, temperature, discount)
+        first, indptr = _room_for_one_row(dynamics.first, dynamics.indptr)
+        self._rows = Dynamics(first, indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1]))
+        self._choice, self._ones = np.empty(first[-1], np.uint32), np.ones(first[-1])
+        self._floor, self._drift = np.empty(len(cost)), 0.0
+        self._previous: Floats | None = None
+
+    def greedy(self) -> Support:
+        return Support(self._rows, self._ones, self._choice)
+
+    def _apply(self, discount: float, values: Floats, result: Floats) -> None:
+        previous, self._previous = self._previous, values
+        if previous is not None:
+            self._drift += self.discount * _least_rise(previous, values, self._drift)
+        state = *self._rows.arrays, self._choice, self._floor, self._drift, previous is None
+        arguments = *self.dynamics.arrays, self.cost, discount, values, result, *state
+        in_parallel(_hard, len(values), len(self.dynamics.data) // 2, *arguments)
 
 
 def myopic(dynamics: Dynamics, cost: Floats, temperature: float) -> Floats:
     """The least that one step can cost in each state, its entropy included."""
-    return Backup(dynamics, cost, temperature, 0.0)(np.zeros(dynamics.n_states)).backed_up
-
-
-@kernel
-def soft_minimum(q: Floats, start: int, stop: int, temperature: float) -> float:
-    """The soft minimum of ``q[start:stop]``, which is overwritten with its Boltzmann weights."""
-    best = np.inf
-    for pair in range(start, stop):
-        best = min(best, q[pair])
-    total = 0.0
-    for pair in range(start, stop):
-        q[pair] = np.exp((best - q[pair]) / temperature)
-        total += q[pair]
-    share = 1.0 / total
-    for pair in range(start, stop):
-        q[pair] *= share
-    return best - temperature * float(np.log(total))
+    return Backup.of(dynamics, cost, temperature, 0.0)(None).backed_up
 
 
 @kernel
 def _soft(
     start: int, stop: int, first: Indices, indptr: Indices, indices: Indices, data: Floats,
-    cost: Floats, discount: float, values: Floats, result: Floats, policy: Floats,
-    temperature: float,
+    cost: Floats, temperature: float, discount: float, values: Floats, result: Floats,
+    policy: Floats,
 ) -> None:  # fmt: skip
-    for pair in range(first[start], first[stop]):
-        ahead = row_dot(indptr, indices, data, pair, values) if discount else 0.0
-        policy[pair] = cost[pair] + discount * ahead
-    for state in range(start, stop):
-        low, high = first[state], first[state + 1]
-        result[state] = soft_minimum(policy, low, high, temperature) if high > low else 0.0
+    for low in range(start, stop, STATES_PER_BLOCK):
+        high = min(low + STATES_PER_BLOCK, stop)
+        for pair in range(first[low], first[high]):
+            ahead = row_dot(indptr, indices, data, pair, values) if discount else 0.0
+            policy[pair] = cost[pair] + discount * ahead
+        soft_minima(first, low, high, policy, temperature, result)
 
 
 @kernel
 def _hard(
     start: int, stop: int, first: Indices, indptr: Indices, indices: Indices, data: Floats,
-    cost: Floats, discount: float, values: Floats, result: Floats, floor: Floats,
-    choice: Indices, drift: float,
+    cost: Floats, discount: float, values: Floats, result: Floats,
+    places: Indices, kept_indptr: Indices, kept_indices: Indices, kept_data: Floats,
+    choice: Indices, floor: Floats, drift: float, afresh: bool,
 ) -> None:  # fmt: skip
-    """``floor + drift`` bounds each Q value from below, so most rows need not be read."""
     for state in range(start, stop):
         if first[state] == first[state + 1]:
             result[state] = 0.0
             continue
-        held = chosen = choice[state]
-        ahead = row_dot(indptr, indices, data, held, values) if discount else 0.0
-        best = cost[held] + discount * ahead
-        floor[held] = best - drift
+        place, held, best = places[state], first[state + 1], np.inf
+        if not afresh:
+            held = choice[place]
+            best = cost[held] + discount * row_dot(
+                kept_indptr, kept_indices, kept_data, place, values
+            )
+            floor[held] = best - drift
+        chosen = first[state] if afresh else held
         for pair in range(first[state], first[state + 1]):
-            if floor[pair] + drift < best and pair != held:
+            if afresh or (floor[pair] + drift < best) & (pair != held):
                 ahead = row_dot(indptr, indices, data, pair, values) if discount else 0.0
                 q = cost[pair] + discount * ahead
                 floor[pair] = q - drift
-                if q < best:
-                    best, chosen = q, pair
-        result[state], choice[state] = best, chosen
+                chosen = pair if q < best else chosen
+                best = q if q < best else best
+        result[state], choice[place] = best, chosen
+        if chosen != held:
+            slot = np.uint64(kept_indptr[place])
+            for entry in range(indptr[chosen], indptr[chosen + 1]):
+                kept_indices[slot], kept_data[slot] = indices[entry], data[entry]
+                slot += np.uint64(1)
+            for spare in range(slot, np.uint64(kept_indptr[place + 1])):
+                kept_indices[spare], kept_data[spare] = state, 0.0
+
+
+@kernel
+def _room_for_one_row(first: Indices, indptr: Indices) -> tuple[Indices, Indices]:
+    """Pointers that give each state with pairs one row, as long as its longest."""
+    places, room = np.zeros(len(first), np.uint32), np.zeros(len(first), np.uint32)
+    count = 0
+    for state in range(len(first) - 1):
+        longest = 0
+        for pair in range(first[state], first[state + 1]):
+            longest = max(longest, indptr[pair + 1] - indptr[pair])
+        if longest:
+            room[count + 1] = room[count] + longest
+            count += 1
+        places[state + 1] = count
+    return places, room[: count + 1]
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Policy evaluation: the one place where (I - discount * P) x = b is solved.
 
-Three methods, each tried when the one before stalls: sweeps with the slowest mode taken out,
-which are fastest when the chain mixes well; preconditioned BiCGSTAB; sparse LU.
+Each method is tried when the one before stalls. Where the chain mixes well: sweeps with the
+constant mode taken out, then plain BiCGSTAB. Where it does not: preconditioned BiCGSTAB, then LU.
 """
 
 from functools import cached_property
@@ -9,50 +9,32 @@ from typing import Any
 
 import numpy as np
 
-from thermo_solvers.dynamics import Dynamics, row_dot
-from thermo_solvers.graph import Graph
+from thermo_solvers.backup import Support
+from thermo_solvers.dynamics import row_dot
 from thermo_solvers.kernels import EPSILON, Floats, Indices, in_parallel, inner, kernel, largest
-from thermo_solvers.krylov import Factors, Pattern
-from thermo_solvers.ordering import Ordering
+from thermo_solvers.krylov import Factors
+from thermo_solvers.workspace import Workspace
 
 # Sweeps have stalled when three of them leave more than this share of the residual.
 STALLED = 0.55
-KRYLOV_STEPS = 60
+PLAIN_KRYLOV_STEPS, KRYLOV_STEPS = 30, 60
 # LU takes about width ** 3 operations; beyond this width BiCGSTAB is simply given longer.
 WIDEST_FOR_LU = 2500
 MOST_REFINEMENTS = 40
-
-
-class Workspace:
-    """What the evaluations in one solve have learnt about the dynamics."""
-
-    def __init__(self, dynamics: Dynamics) -> None:
-        self.dynamics = dynamics
-        self.slow = False
-        self.priority = np.zeros(dynamics.n_states)
-
-    @cached_property
-    def graph(self) -> Graph:
-        return Graph(self.dynamics)
-
-    @cached_property
-    def ordering(self) -> Ordering:
-        return Ordering(self.graph, self.priority)
-
-    @cached_property
-    def pattern(self) -> Pattern:
-        return Pattern(self.ordering.dynamics)
+# With fewer entries than this, renumbering costs less than calls into SciPy.
+SMALL_CHAIN = 20_000
 
 
 class OrderedChain:
     """A slowly mixing chain. Vectors and policy are in the workspace's order."""
 
-    def __init__(self, workspace: Workspace, policy: Floats, discount: float) -> None:
-        self._ordering, self._policy, self._discount = workspace.ordering, policy, discount
+    def __init__(self, workspace: Workspace, policy: Support, discount: float) -> None:
+        self._ordering, self._policy, self._discount = workspace.ordering(), policy, discount
         self._factors = Factors(workspace.pattern, policy, discount)
         self._lu: Any = None
 
     def approximate(self, rhs: Floats, reduction: float, transposed: bool = False) -> Floats:
+        reduction = max(reduction, 1e-8)  # below that, the recurrences drift
         if self._lu is None:
             size = largest(rhs) or 1.0  # inner products must not underflow
             for limit in (KRYLOV_STEPS, 20 * KRYLOV_STEPS):
@@ -70,29 +52,27 @@ class OrderedChain:
         from scipy.sparse import eye_array
         from scipy.sparse.linalg import splu
 
-        matrix = self._ordering.dynamics.under(self._policy)
+        matrix = self._ordering.dynamics.under(self._policy.dense(len(self._ordering.pairs)))
         # The nudge keeps pivots positive when the chance of ending is lost in rounding.
         system = (1 + 4 * EPSILON) * eye_array(matrix.shape[0]) - self._discount * matrix
         return splu(system.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0)
 
 
 class Chain:
-    """The chain of a policy that gives ``weights`` to ``pairs`` (by default, to all of them)."""
+    """The chain of a policy, given as a `Support` or as a probability for each pair."""
 
-    def __init__(
-        self, workspace: Workspace, weights: Floats, discount: float, pairs: Indices | None = None
-    ) -> None:
+    def __init__(self, workspace: Workspace, policy: Support | Floats, discount: float) -> None:
         self._workspace, self._discount = workspace, discount
-        if pairs is None and 2 * np.count_nonzero(weights) < len(weights):
-            pairs = np.flatnonzero(weights).astype(np.uint32)
-            weights = weights[pairs]
-        self._pairs, self._weights = pairs, weights
-        self._rows = workspace.dynamics if pairs is None else workspace.dynamics.take(pairs)
+        if not isinstance(policy, Support):
+            used = policy > 0
+            is_sparse = 2 * np.count_nonzero(used) <= len(policy)
+            policy = Support.on(workspace.dynamics, policy, used if is_sparse else None)
+        self._policy = policy
 
     def step(self, vector: Floats, transposed: bool = False) -> Floats:
         """``discount * P @ vector``, or the same with the transpose of P."""
-        rows, size = self._rows, len(vector)
-        shared = *rows.arrays, self._weights, self._discount, vector
+        rows, size = self._policy.rows, len(vector)
+        shared = *rows.arrays, self._policy.weights, self._discount, vector
         if not transposed:
             result = np.empty(size)
             in_parallel(_pull, size, len(rows.data), *shared, result)
@@ -100,7 +80,7 @@ class Chain:
         # Always two halves, so that rounding does not depend on the number of threads.
         halves = np.zeros((2, size))
         in_parallel(_push, 2, len(rows.data), *shared, halves)
-        return np.add(halves[0], halves[1])
+        return np.asarray(halves[0] + halves[1])
 
     def solve(
         self, rhs: Floats, transposed: bool = False, precision: float = 1e-14,
@@ -122,18 +102,28 @@ class Chain:
 
     def approximate(self, rhs: Floats, reduction: float, transposed: bool = False) -> Floats:
         """A solution that leaves about ``reduction`` times the residual of zero."""
-        if not self._workspace.slow:
-            if (solution := self.by_sweeps(rhs, reduction, transposed)) is not None:
+        workspace = self._workspace
+        if not workspace.is_slow(self._discount):
+            if (solution := self.without_order(rhs, reduction, transposed)) is not None:
                 return solution
-            self._workspace.slow = True
-        ordering = self._workspace.ordering
-        reduction = min(max(reduction, 1e-8), 0.1)  # below that, the recurrences drift
-        return self._ordered.approximate(rhs[ordering.states], reduction, transposed)[ordering.rank]
+            workspace.found_slow()
+        states, rank = workspace.ordering().states, workspace.ordering().rank
+        return self._ordered.approximate(rhs[states], min(reduction, 0.1), transposed)[rank]
 
-    def by_sweeps(self, rhs: Floats, reduction: float, transposed: bool = False) -> Floats | None:
-        """Sum the Neumann series, solving for the constant mode at each step. None on a stall."""
-        running = self._rows.running.astype(float)
-        if transposed or not running.all():
+    def without_order(
+        self, rhs: Floats, reduction: float, transposed: bool = False
+    ) -> Floats | None:
+        """The methods for a chain that mixes well. None if they stall."""
+        solution = self._by_sweeps(rhs, reduction, transposed)
+        if solution is None and len(self._policy.rows.data) > SMALL_CHAIN:
+            return self._by_plain_krylov(rhs, reduction, transposed)
+        return solution
+
+    def _by_sweeps(self, rhs: Floats, reduction: float, transposed: bool) -> Floats | None:
+        """Sum the Neumann series, solving for the constant mode at each step."""
+        is_running = self._policy.rows.running
+        running = is_running.astype(float)
+        if transposed or not is_running.all():
             leak = running - self.step(running, transposed)
             total_leak = inner(running, leak)
         else:
@@ -149,13 +139,22 @@ class Chain:
                 return None
             residual = self.step(residual, transposed)
 
+    def _by_plain_krylov(self, rhs: Floats, reduction: float, transposed: bool) -> Floats | None:
+        """Copes with a few slow modes of any shape, as when a rare exit is all that ends a run."""
+        from scipy.sparse.linalg import LinearOperator, bicgstab
+
+        shape, size = (len(rhs),) * 2, largest(rhs)
+        system = LinearOperator(shape, lambda x: x - self.step(x, transposed), dtype=float)
+        with np.errstate(all="ignore"):
+            options = {"rtol": min(max(reduction, 1e-6), 0.01), "maxiter": PLAIN_KRYLOV_STEPS}
+            solution, failed = bicgstab(system, rhs / size, **options)
+        return None if failed else np.asarray(solution * size)
+
     @cached_property
     def _ordered(self) -> OrderedChain:
-        policy = self._weights
-        if self._pairs is not None:
-            policy = np.zeros(self._workspace.dynamics.n_pairs)
-            policy[self._pairs] = self._weights
-        return OrderedChain(self._workspace, policy[self._workspace.ordering.pairs], self._discount)
+        ordering = self._workspace.ordering()
+        policy = ordering.on_pairs(self._policy.dense(len(ordering.pairs)))
+        return OrderedChain(self._workspace, Support(ordering.dynamics, policy), self._discount)
 
 
 @kernel

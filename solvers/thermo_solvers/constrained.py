@@ -14,6 +14,8 @@ def solve_constrained(lagrangian: Lagrangian) -> Answer:
     column = lagrangian.minimise(np.zeros(len(lagrangian.equality)))
     if column.loop is None and (answer := lagrangian.answer(column)).met:
         return answer
+    if column.loop and not len(lagrangian.equality):
+        raise column.loop
     columns = ColumnGeneration(lagrangian)
     if column.loop:
         columns.add(column)

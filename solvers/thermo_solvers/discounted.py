@@ -8,7 +8,6 @@ from thermo_solvers.chain import Chain
 from thermo_solvers.dynamics import state_sums
 from thermo_solvers.graph import reachable
 from thermo_solvers.kernels import EPSILON, Floats, Integers, inner
-from thermo_solvers.newton import Newton
 from thermo_solvers.process import Stationary, Visits
 
 
@@ -36,8 +35,7 @@ class Discounted(Stationary):
             tolerance = accuracy.tolerance(scale, rounding, magnitude)
             return tail * (step.high - step.low) + rounding, tolerance
 
-        newton = Newton(self.workspace, cost, temperature, self.discount, certify, accuracy)
-        step, policy = newton.run(start)
+        step, policy = self._newton(cost, temperature, certify, accuracy, start)
         values = step.backed_up + midpoint(step) * running
         return Solution(values, policy, inner(self.initial, values), *certify(step, None))
 

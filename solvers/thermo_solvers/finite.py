@@ -30,13 +30,15 @@ class FiniteHorizon(Process):
     def optimise(
         self, cost: Floats, temperature: float, accuracy: Accuracy, start: Floats | None = None
     ) -> Solution:
-        values, policy = np.empty(len(self.first) - 1), np.empty(len(cost))
+        values, policy = np.empty(len(self.first) - 1), np.zeros(len(cost))
         ahead, rounding, magnitude = np.zeros(len(self.initial)), 0.0, 0.0
+        backup = None
         for stage, nodes, pairs in reversed(self._slices):
-            backup = Backup(stage, cost[pairs], temperature, self.discount)
-            step = backup(ahead)
+            if not (backup and backup.dynamics is stage and (backup.cost == cost[pairs]).all()):
+                backup = Backup.of(stage, cost[pairs], temperature, self.discount)
+            step, greedy = backup(ahead), backup.greedy()
             ahead = values[nodes] = step.backed_up
-            policy[pairs] = backup.policy()
+            policy[pairs][slice(None) if greedy.pairs is None else greedy.pairs] = greedy.weights
             rounding = self.discount * rounding + 2 * step.rounding
             magnitude = max(magnitude, step.magnitude)
         tolerance = accuracy.tolerance(inner(self.initial, np.abs(ahead)), rounding, magnitude)

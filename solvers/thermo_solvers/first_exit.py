@@ -14,7 +14,6 @@ from thermo_solvers.graph import reachable
 from thermo_solvers.kernels import Floats, Integers, Mask, inner, largest
 from thermo_solvers.long_run import LongRun
 from thermo_solvers.loops import Loops
-from thermo_solvers.newton import Newton
 from thermo_solvers.process import Stationary, Visits
 
 # A residual up to this many times the rounding of one backup counts as zero.
@@ -111,8 +110,7 @@ class FirstExit(Stationary):
 
         if start is None and todorov.applies(self.dynamics, temperature):
             start = todorov.solve(self.workspace, cost, temperature, accuracy)
-        newton = Newton(self.workspace, cost, temperature, 1.0, certify, accuracy)
-        step, policy = newton.run(start)
+        step, policy = self._newton(cost, temperature, certify, accuracy, start)
         gap, tolerance = certify(step, None)
         if gap <= min(tolerance, 1e-8 * step.magnitude) or (gap < np.inf and accuracy.absolute):
             return Solution(step.values, policy, inner(self.initial, step.values), gap, tolerance)
@@ -127,7 +125,7 @@ class FirstExit(Stationary):
         advantage = cost + self.lookahead(step.values) - spread(self.first, step.backed_up)
         policy = self._made_to_end(policy, advantage <= SETTLED * step.rounding)
         policy = self._made_to_end(policy, np.ones(len(cost), bool))
-        backup = Backup(self.dynamics, cost, 0.0, 1.0)
+        backup = Backup.of(self.dynamics, cost, 0.0, 1.0)
         for remaining in reversed(range(MOST_FINISHING_STEPS)):
             step_cost = state_sums(self.first, policy * cost)
             chain = Chain(self.workspace, policy, 1.0)

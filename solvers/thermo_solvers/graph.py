@@ -110,6 +110,27 @@ def _renumber(labels: Integers, kept: Mask) -> Integers:
 
 
 @kernel
+def radius_of_ball(first: Indices, indptr: Indices, indices: Indices, size: int) -> int:
+    """The steps needed to reach this many states from the middle one, moving on at a dead end."""
+    n_states = len(first) - 1
+    distance, queue = np.full(n_states, -1, np.int32), np.empty(n_states, np.uint32)
+    done, found, seed, radius = 0, 0, n_states // 2, 0
+    while found < size:
+        if done == found:
+            while distance[seed] >= 0:
+                seed = (seed + 1) % n_states
+            distance[seed], queue[found] = radius, seed
+            found += 1
+        state, done = queue[done], done + 1
+        radius = distance[state] + 1
+        for successor in indices[indptr[first[state]] : indptr[first[state + 1]]]:
+            if distance[successor] < 0:
+                distance[successor], queue[found] = radius, successor
+                found += 1
+    return radius
+
+
+@kernel
 def transpose(indptr: Indices, indices: Indices, n_columns: int) -> tuple[Indices, Indices]:
     """The pattern of a CSR matrix, by columns."""
     starts = np.zeros(n_columns + 2, np.uint32)

@@ -10,6 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from thermo_solvers.backup import Support
 from thermo_solvers.dynamics import Dynamics
 from thermo_solvers.kernels import Floats, Indices, in_parallel, kernel
 
@@ -23,18 +24,20 @@ class Pattern:
     """Where each transition falls in the matrix of a policy: diagonal, then lower, then upper."""
 
     def __init__(self, dynamics: Dynamics) -> None:
-        self.dynamics = dynamics
+        self.dynamics, self.every_pair = dynamics, np.arange(dynamics.n_pairs, dtype=np.uint32)
         self.slots, self.lower, self.upper, self.mirror = _pattern(*dynamics.arrays[:3])
 
 
 class Factors:
     """The incomplete factors for one policy."""
 
-    def __init__(self, pattern: Pattern, policy: Floats, discount: float) -> None:
+    def __init__(self, pattern: Pattern, policy: Support, discount: float) -> None:
         dynamics, n_states = pattern.dynamics, pattern.dynamics.n_states
         entries = np.zeros(n_states + len(pattern.lower[0]) + len(pattern.upper[0]))
-        shared = dynamics.first, dynamics.indptr, dynamics.data, pattern.slots
-        in_parallel(_assemble, n_states, len(dynamics.data), *shared, policy, discount, entries)
+        pairs = pattern.every_pair if policy.pairs is None else policy.pairs
+        chosen = policy.rows.first, pairs, policy.weights, discount
+        shared = dynamics.indptr, dynamics.data, pattern.slots, entries
+        in_parallel(_assemble, n_states, len(policy.rows.data), *chosen, *shared)
         middle = n_states + len(pattern.lower[0])
         self._diagonal = entries[:n_states]
         self._lower = *pattern.lower, entries[n_states:middle]
@@ -101,12 +104,12 @@ def _pattern(first: Indices, indptr: Indices, indices: Indices) -> Any:
 
 @kernel
 def _assemble(
-    start: int, stop: int, first: Indices, indptr: Indices, data: Floats, slots: Indices,
-    policy: Floats, discount: float, entries: Floats,
+    start: int, stop: int, first: Indices, pairs: Indices, weights: Floats, discount: float,
+    indptr: Indices, data: Floats, slots: Indices, entries: Floats,
 ) -> None:  # fmt: skip
-    for pair in range(first[start], first[stop]):
-        if policy[pair]:
-            weight = discount * policy[pair]
+    for row in range(first[start], first[stop]):
+        if weights[row]:
+            weight, pair = discount * weights[row], pairs[row]
             for entry in range(indptr[pair], indptr[pair + 1]):
                 entries[slots[entry]] += weight * data[entry]
 

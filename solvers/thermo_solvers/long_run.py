@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from thermo_solvers.chain import Chain, Workspace
+from thermo_solvers.backup import Support
+from thermo_solvers.chain import Chain
 from thermo_solvers.dynamics import spread
 from thermo_solvers.graph import reachable, recurrent_classes
 from thermo_solvers.kernels import Floats, Mask
+from thermo_solvers.workspace import Workspace
 
 # Keeps the equations of a closed class regular. Solving twice squares the bias that it adds.
 RESTART_RATE = 1e-12
@@ -25,8 +27,8 @@ class LongRun:
         if (states | ~self._workspace.dynamics.running).all():
             return Chain(self._workspace, self._policy, discount)
         inside = spread(self._workspace.dynamics.first, states) & (self._policy > 0)
-        pairs = np.flatnonzero(inside).astype(np.uint32)
-        return Chain(self._workspace, self._policy[pairs], discount, pairs)
+        support = Support.on(self._workspace.dynamics, self._policy, inside)
+        return Chain(self._workspace, support, discount)
 
     def passage(self, initial: Floats) -> Floats:
         """Expected visits to each transient state; at the others, the chance of arriving there."""

@@ -76,6 +76,8 @@ class Master:
 
     def least_violation(self) -> Mix | None:
         """The value is the worst violation, in tolerances."""
+        if not self.has_policy:
+            return None
         rows, _ = self._rows()
         rows = np.column_stack([rows, -np.ones(len(rows))])
         mix = self._solve(np.append(np.zeros(len(self._columns)), 1.0), rows, np.zeros(len(rows)))
@@ -93,7 +95,7 @@ class Master:
 
     def _rows(self) -> tuple[Floats, np.ndarray]:
         """A row for each constraint and a negated one for each equality; and whose each is."""
-        excess = np.array([each.totals[1:] for each in self._columns]).reshape(-1, self._count).T
+        excess = np.array([each.totals[1:] for each in self._columns]).T
         excess /= UNIT * self.tolerances[1:, None]
         equalities = np.flatnonzero(self._lagrangian.equality)
         return np.vstack([excess, -excess[equalities]]), np.append(range(self._count), equalities)

@@ -1,13 +1,16 @@
 """An order of the states that follows the flow of value, and Gauss-Seidel sweeps along it."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from thermo_solvers.backup import soft_minimum
+from thermo_solvers.backup import Support, myopic
 from thermo_solvers.dynamics import Dynamics, copy_rows, row_dot
 from thermo_solvers.graph import Graph
-from thermo_solvers.kernels import Floats, Indices, kernel, pointers
+from thermo_solvers.kernels import Floats, Indices, Integers, kernel, pointers
+from thermo_solvers.softmin import soft_minima
 
 # A sweep treats this share of a pair's chance of slipping back as a chance of staying,
 # as the states behind are about to change by a like amount.
@@ -24,13 +27,13 @@ class Ordering:
     States that reach none follow, backwards from the one of lowest ``priority``.
     """
 
-    def __init__(self, graph: Graph, priority: Floats) -> None:
+    def __init__(self, graph: Graph, priority: Callable[[], Floats]) -> None:
         source = graph.dynamics
         usable = np.ones(source.n_pairs, bool)
         search = graph.search(~source.running, usable)
         if len(search.order) < source.n_states:
             rest = np.flatnonzero(search.distance < 0)
-            spares = rest[np.argsort(priority[rest], kind="stable")]
+            spares = rest[np.argsort(priority()[rest], kind="stable")]
             search = graph.search(~source.running, usable, spares)
         self.states, self.distance = search.order.astype(np.intp), search.distance
         self.rank = np.empty(source.n_states, np.intp)
@@ -55,8 +58,21 @@ class Ordering:
         """The factor on each pair's update that solves its self-loop, or goes a little beyond."""
         return _stretch(*self.slips, discount, OVER_RELAXATION if relax else 0.0)
 
-    def first_guess(self, cost: Floats, discount: float, ceiling: float) -> Floats:
+    def on_pairs(self, per_pair: Floats) -> Floats:
+        """From the original order of the pairs to this one."""
+        return per_pair.take(self.pairs)
+
+    def off_pairs(self, policy: Support) -> Floats:
+        """A policy in this order, as a probability for each pair in the original one."""
+        pairs = self.pairs if policy.pairs is None else self.pairs[policy.pairs]
+        return replace(policy, pairs=pairs).dense(len(self.pairs))
+
+    def first_guess(self, cost: Floats, temperature: float, discount: float) -> Floats:
         """The cost of heading straight for the first states, if slipping back cost only time."""
+        ceiling = np.inf
+        if discount < 1:
+            dearest = myopic(self.dynamics, cost, temperature)[self.dynamics.running]
+            ceiling = float(dearest.max(initial=-np.inf)) / (1 - discount)
         return _first_guess(*self.dynamics.arrays, *self.slips, cost, discount, ceiling)
 
 
@@ -74,7 +90,7 @@ def sweep(
         if temperature:
             for pair in range(low, high):
                 stretch[pair] = cost[pair] + discount * row_dot(indptr, indices, data, pair, values)
-            values[state] = soft_minimum(stretch, low, high, temperature)
+            soft_minima(first, state, state + 1, stretch, temperature, values)
         else:
             change = np.inf
             for pair in range(low, high):
@@ -84,7 +100,7 @@ def sweep(
 
 
 @kernel
-def _pairs_of(first: Indices, states: Indices) -> Indices:
+def _pairs_of(first: Indices, states: Integers) -> Indices:
     pairs = np.empty(first[-1], np.uint32)
     count = 0
     for state in states:
@@ -95,7 +111,7 @@ def _pairs_of(first: Indices, states: Indices) -> Indices:
 
 
 @kernel
-def _relabel(indices: Indices, rank: Indices) -> None:
+def _relabel(indices: Indices, rank: Integers) -> None:
     for entry in range(len(indices)):
         indices[entry] = rank[indices[entry]]
 

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy, Solution
-from thermo_solvers.chain import Workspace
+from thermo_solvers.backup import Step
 from thermo_solvers.dynamics import Dynamics, normalised, spread, summation, uniform
 from thermo_solvers.graph import reachable
-from thermo_solvers.kernels import Floats, Indices, Mask, inner
+from thermo_solvers.kernels import Floats, Indices, Integers, Mask, inner
+from thermo_solvers.newton import Certify, Newton
+from thermo_solvers.workspace import Workspace
+
+SMALL_MODEL = 20_000
 
 # One of these policies is drawn, with its weight, before the first step.
 Blend = list[tuple[float, Floats]]
@@ -124,6 +128,22 @@ class Stationary(Process):
         outflow = summation(self.first, np.ones(self.dynamics.n_pairs))
         running = self.dynamics.running
         return (outflow - self.discount * self.dynamics.matrix().T)[running], self.initial[running]
+
+    def _aim(self, tolerance: float, accuracy: Accuracy) -> float:
+        """On a small model, going well past a default tolerance costs little, and makes printed
+        values look right."""
+        is_small = len(self.dynamics.data) < SMALL_MODEL and accuracy.absolute is None
+        return tolerance / 100 if is_small else tolerance
+
+    def _newton(
+        self, cost: Floats, temperature: float, certify: Certify, accuracy: Accuracy,
+        start: Floats | None,
+    ) -> tuple[Step, Floats]:  # fmt: skip
+        def aiming(step: Step, rank: Integers | None) -> tuple[float, float]:
+            gap, tolerance = certify(step, rank)
+            return gap, self._aim(tolerance, accuracy)
+
+        return Newton(self.workspace, cost, temperature, self.discount, aiming, accuracy).run(start)
 
     def _on_pairs(self, policy: Floats, state_visits: Floats) -> Floats:
         occupancy: Floats = spread(self.first, np.maximum(state_visits, 0))

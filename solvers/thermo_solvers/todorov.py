@@ -8,10 +8,10 @@ Since z underflows in ordinary use, the unknown here is its ratio to a running e
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
-from thermo_solvers.chain import Workspace
 from thermo_solvers.dynamics import Dynamics, spread, state_sums
 from thermo_solvers.kernels import Floats, Indices, kernel
 from thermo_solvers.ordering import sweep
+from thermo_solvers.workspace import Workspace
 
 # Gauss-Seidel needs a sweep for each step that the controlled walk takes away from the end.
 # When those are more than this share of all steps, Newton's method is quicker.
@@ -26,8 +26,8 @@ def applies(dynamics: Dynamics, temperature: float) -> bool:
 
 def solve(workspace: Workspace, cost: Floats, temperature: float, accuracy: Accuracy) -> Floats:
     """Values for the caller to certify: converged if sweeps suit the problem, else a start."""
-    ordering = workspace.ordering
-    dynamics, cost = ordering.dynamics, cost[ordering.pairs]
+    ordering = workspace.ordering()
+    dynamics, cost = ordering.dynamics, ordering.on_pairs(cost)
     values = np.where(dynamics.running, np.finfo(float).max / 4, 0.0)
     sweep(*dynamics.arrays, cost, temperature, 1.0, np.empty(len(cost)), values, False)
     stay, back = ordering.slips

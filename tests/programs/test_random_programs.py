@@ -5,9 +5,9 @@ import os
 import cvxpy as cp
 import numpy as np
 import pytest
-from reference import CRITERIA, METHODS, Case, Stated
 
 import thermo_mdp as tm
+from reference import CRITERIA, METHODS, Case, Stated
 
 SEEDS = range(int(os.environ.get("THERMO_MDP_TEST_SEEDS", "4")))
 ROUNDING = 2e-11  # of the reference
