@@ -13,7 +13,7 @@ from scipy.sparse.linalg import bicgstab, spsolve
 
 
 class OutOfTimeError(Exception):
-    """A variant has already taken longer than a rival, so it cannot be the best."""
+    """A variant has failed, or has already taken longer than a rival, so it is not the best."""
 
 
 def action_major(transitions, rewards):
@@ -125,7 +125,7 @@ def todorov_newton(passive, costs, goal, tol, solve):
     running = np.arange(len(costs)) != goal
     identity = sp.eye_array(len(costs), format="csr")
     values = np.zeros(len(costs))
-    while True:
+    for _ in range(60):
         ahead = values[passive.indices]
         least = np.minimum.reduceat(ahead, first)
         weights = passive.data * np.exp(np.repeat(least, degree) - ahead)
@@ -137,3 +137,6 @@ def todorov_newton(passive, costs, goal, tol, solve):
         values += step
         if np.abs(step).max() < tol:
             return values
+        if not np.isfinite(step).all():
+            break
+    raise OutOfTimeError

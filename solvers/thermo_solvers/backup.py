@@ -19,19 +19,21 @@ STATES_PER_BLOCK = 128
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One application of the operator. The residual is ``backed_up - values``."""
+    """One application of the operator. ``low`` and ``high`` bound its residual."""
 
     values: Floats
     backed_up: Floats
-    residual: Floats
     low: float
     high: float
     magnitude: float  # of the numbers that were added up
     rounding: float  # how far rounding may have moved an entry of the residual
 
+    @property
+    def residual(self) -> Floats:
+        return self.backed_up - self.values
+
     def reordered(self, states: Integers) -> "Step":
-        values, backed_up = self.values[states], self.backed_up[states]
-        return replace(self, values=values, backed_up=backed_up, residual=backed_up - values)
+        return replace(self, values=self.values[states], backed_up=self.backed_up[states])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +79,11 @@ class Backup(ABC):
         """None stands for zeros, for which no transition need be read."""
         size = self.dynamics.n_states
         discount, values = (0.0, np.zeros(size)) if values is None else (self.discount, values)
-        backed_up, residual = np.empty(size), np.empty(size)
+        backed_up = np.empty(size)
         self._apply(discount, values, backed_up)
-        low, high, magnitude = _compare(values, backed_up, residual)
+        low, high, magnitude = _compare(values, backed_up)
         magnitude += 2 * self.temperature
-        return Step(values, backed_up, residual, low, high, magnitude, self._precision * magnitude)
+        return Step(values, backed_up, low, high, magnitude, self._precision * magnitude)
 
     def policy(self) -> Floats:
         return self.greedy().dense(self.dynamics.n_pairs)
@@ -164,33 +166,50 @@ def _hard(
     places: Indices, kept_indptr: Indices, kept_indices: Indices, kept_data: Floats,
     choice: Indices, floor: Floats, drift: float, afresh: bool,
 ) -> None:  # fmt: skip
-    for state in range(start, stop):
-        if first[state] == first[state + 1]:
-            result[state] = 0.0
-            continue
-        place, held, best = places[state], first[state + 1], np.inf
-        if not afresh:
-            held = choice[place]
-            best = cost[held] + discount * row_dot(
-                kept_indptr, kept_indices, kept_data, place, values
-            )
-            floor[held] = best - drift
-        chosen = first[state] if afresh else held
-        for pair in range(first[state], first[state + 1]):
-            if afresh or (floor[pair] + drift < best) & (pair != held):
-                ahead = row_dot(indptr, indices, data, pair, values) if discount else 0.0
-                q = cost[pair] + discount * ahead
-                floor[pair] = q - drift
-                chosen = pair if q < best else chosen
-                best = q if q < best else best
-        result[state], choice[place] = best, chosen
-        if chosen != held:
-            slot = np.uint64(kept_indptr[place])
-            for entry in range(indptr[chosen], indptr[chosen + 1]):
+    """Lists the rows to read before reading them: with no branch in the way, the loads overlap."""
+    rivals = owners = np.empty(0, np.uint32)
+    changed, was = np.empty(STATES_PER_BLOCK + 1, np.uint32), np.empty(STATES_PER_BLOCK, np.uint32)
+    for low in range(start, stop, STATES_PER_BLOCK):
+        high = min(low + STATES_PER_BLOCK, stop)
+        if len(rivals) <= first[high] - first[low]:
+            room = 2 * (first[high] - first[low]) + 1
+            rivals, owners = np.empty(room, np.uint32), np.empty(room, np.uint32)
+        count = np.uint64(0)
+        for state in range(np.uint64(low), np.uint64(high)):
+            place, end = places[state], first[state + np.uint64(1)]
+            held, best = end, np.inf if end > first[state] else 0.0
+            if end > first[state] and afresh:
+                choice[place] = first[state]
+            elif end > first[state]:
+                held = choice[place]
+                ahead = row_dot(kept_indptr, kept_indices, kept_data, place, values)
+                best = cost[held] + discount * ahead
+                floor[held] = best - drift
+            result[state], was[state - np.uint64(low)] = best, held
+            for pair in range(first[state], end):
+                rivals[count], owners[count] = pair, state
+                count += np.uint64(afresh | ((floor[pair] + drift < best) & (pair != held)))
+        for rival in range(count):
+            pair, owner = rivals[rival], owners[rival]
+            ahead = row_dot(indptr, indices, data, pair, values) if discount else 0.0
+            q = cost[pair] + discount * ahead
+            floor[pair] = q - drift
+            place = places[owner]
+            choice[place] += (pair - choice[place]) * np.uint32(q < result[owner])
+            result[owner] = min(result[owner], q)
+        count = np.uint64(0)
+        for state in range(low, high):
+            if first[state + 1] > first[state]:
+                changed[count] = state
+                count += np.uint64(choice[places[state]] != was[state - low])
+        for owner in changed[:count]:
+            place = places[owner]
+            pair, slot = choice[place], np.uint64(kept_indptr[place])
+            for entry in range(indptr[pair], indptr[pair + 1]):
                 kept_indices[slot], kept_data[slot] = indices[entry], data[entry]
                 slot += np.uint64(1)
             for spare in range(slot, np.uint64(kept_indptr[place + 1])):
-                kept_indices[spare], kept_data[spare] = state, 0.0
+                kept_indices[spare], kept_data[spare] = owner, 0.0
 
 
 @kernel
@@ -220,10 +239,10 @@ def _least_rise(before: Floats, after: Floats, drift: float) -> float:
 
 
 @kernel
-def _compare(values: Floats, backed_up: Floats, residual: Floats) -> tuple[float, float, float]:
+def _compare(values: Floats, backed_up: Floats) -> tuple[float, float, float]:
     low, high, magnitude, total = np.inf, -np.inf, 0.0, 0.0
     for state in range(len(values)):
-        change = residual[state] = backed_up[state] - values[state]
+        change = backed_up[state] - values[state]
         low, high, total = min(low, change), max(high, change), total + change
         magnitude = max(magnitude, abs(values[state]) + abs(backed_up[state]))
     return (low, high, magnitude) if np.isfinite(total) else (-np.inf, np.inf, magnitude)

@@ -188,10 +188,7 @@ def _deflate(
     solution: Floats, residual: Floats, running: Floats, leak: Floats, share: float
 ) -> float:
     """Add the constant that makes the residual sum to zero, then add the residual."""
-    shift = 0.0
-    for state in range(len(solution)):
-        shift += running[state] * residual[state]
-    shift *= share
+    shift = share * inner(running, residual)
     for state in range(len(solution)):
         residual[state] -= shift * leak[state]
         solution[state] += shift * running[state] + residual[state]

@@ -21,16 +21,13 @@ class Discounted(Stationary):
     ) -> Solution:
         tail = self.discount / (1 - self.discount)
         running = self.dynamics.running
-        starts = np.flatnonzero(running & (self.initial > 0))
-        weights = self.initial[starts]
 
         def midpoint(step: Step) -> float:
             return tail * (step.low + step.high) / 2
 
         def certify(step: Step, rank: Integers | None) -> tuple[float, float]:
             rounding = 2 * step.rounding * (tail + 1)
-            values = step.backed_up[starts if rank is None else rank[starts]] + midpoint(step)
-            scale = inner(weights, np.abs(values))
+            scale = 0.0 if accuracy.absolute else self._scale(step.backed_up + midpoint(step), rank)
             magnitude = step.magnitude + abs(midpoint(step))
             tolerance = accuracy.tolerance(scale, rounding, magnitude)
             return tail * (step.high - step.low) + rounding, tolerance

@@ -119,9 +119,20 @@ def copy_rows(
 
 @kernel
 def row_dot(indptr: Indices, indices: Indices, data: Floats, row: int, vector: Floats) -> float:
-    total = 0.0
-    for entry in range(indptr[row], indptr[np.uint64(row) + np.uint64(1)]):
+    """Three entries at a time: rows are short, and LLVM's own unrolling suits long ones."""
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    entry, end, total = np.uint64(indptr[row]), np.uint64(indptr[np.uint64(row) + one]), 0.0
+    while entry + three <= end:
+        total += (
+            data[entry] * vector[indices[entry]]
+            + data[entry + one] * vector[indices[entry + one]]
+            + data[entry + two] * vector[indices[entry + two]]
+        )
+        entry += three
+    if entry < end:
         total += data[entry] * vector[indices[entry]]
+        if entry + one < end:
+            total += data[entry + one] * vector[indices[entry + one]]
     return total
 
 

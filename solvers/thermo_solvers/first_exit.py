@@ -95,15 +95,12 @@ class FirstExit(Stationary):
         self, cost: Floats, temperature: float, margin: float, accuracy: Accuracy,
         start: Floats | None,
     ) -> Solution:  # fmt: skip
-        starts = np.flatnonzero(self.initial)
-
         def certify(step: Step, rank: Integers | None) -> tuple[float, float]:
             residual = max(step.high, -step.low) + step.rounding
             if not residual < margin:
                 return np.inf, 0.0
-            values = step.values[starts if rank is None else rank[starts]]
             reach = 2 * largest(step.values) / (margin - residual)
-            scale = inner(self.initial[starts], np.abs(values))
+            scale = self._scale(step.values, rank)
             return reach * residual, accuracy.tolerance(
                 scale, reach * step.rounding, step.magnitude
             )
@@ -156,7 +153,7 @@ class FirstExit(Stationary):
             residual = max(residual, largest(own - step.values))
         steps = chain.solve(running, precision=1e-12)
         shortfall = largest(running + chain.step(steps) - steps)
-        scale = inner(self.initial, np.abs(step.values))
+        scale = self._scale(step.values, None)
         gap, tolerance = np.inf, accuracy.tolerance(scale, 0.0, 0.0)
         if residual <= SETTLED * step.rounding and shortfall < 1:
             reach = 2 * largest(steps) / (1 - shortfall)

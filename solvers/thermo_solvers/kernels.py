@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
@@ -25,10 +25,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Output = TypeVar("Output")
 
 
-def kernel(function: Function) -> Function:
-    """Compile with numba. Infinities and NaN keep their meaning."""
+def kernel(function: Function, reorder: bool = False) -> Function:
+    """Compile with numba. Infinities and NaN keep their meaning; sums may ``reorder``."""
+    freedoms = {"contract", "reassoc"} if reorder else {"contract"}
     options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(fastmath={"contract"}, **options)(function))
+    return cast(Function, numba.njit(fastmath=freedoms, **options)(function))
 
 
 @cache
@@ -54,12 +55,16 @@ def in_parallel(function: Callable[..., Output], count: int, work: int, *args: A
     return [function(*own, *args), *(future.result() for future in futures)]
 
 
+@partial(kernel, reorder=True)
 def inner(left: Floats, right: Floats) -> float:
     """The dot product, kept from BLAS, whose idle threads spin on the cores that ours need."""
-    return float(np.einsum("i,i", left, right))
+    total = 0.0
+    for index in range(len(left)):
+        total += left[index] * right[index]
+    return total
 
 
-def pointers(counts: Integers) -> Indices:
+def pointers(counts: Integers | Mask) -> Indices:
     """Where each of several runs starts, given their lengths, and where the last one ends."""
     result = np.zeros(len(counts) + 1, np.uint32)
     np.cumsum(counts, out=result[1:])
@@ -69,10 +74,8 @@ def pointers(counts: Integers) -> Indices:
 @kernel
 def largest(vector: Floats) -> float:
     """The greatest absolute entry; NaN if there is one."""
-    result = 0.0
-    for entry in vector:
-        if not abs(entry) <= result:
-            result = abs(entry)
-            if result != result:
-                break
-    return result
+    # Without their signs, floats sort as their bits do, and a maximum of integers vectorises.
+    bits, greatest = vector.view(np.int64), 0
+    for index in range(len(bits)):
+        greatest = max(greatest, bits[index] & 0x7FFF_FFFF_FFFF_FFFF)
+    return float(np.int64(greatest).view(np.float64))

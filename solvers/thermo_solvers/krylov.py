@@ -7,12 +7,11 @@ as flat lists of entries, since loops over short rows of uneven length defeat br
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from thermo_solvers.backup import Support
 from thermo_solvers.dynamics import Dynamics
-from thermo_solvers.kernels import Floats, Indices, in_parallel, kernel
+from thermo_solvers.kernels import Floats, Indices, in_parallel, inner, kernel
 
 # The share of the dropped fill-in that goes onto the diagonal, which helps with smooth errors.
 COMPENSATION = 0.8
@@ -165,14 +164,6 @@ def _apply(
         out[state] += half[state]
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # type: ignore[untyped-decorator]
-def _dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for state in range(len(left)):
-        total += left[state] * right[state]
-    return total
-
-
 @kernel
 def _advance(solution: Floats, residual: Floats, step: float, along: Floats, image: Floats) -> None:
     for state in range(len(solution)):
@@ -189,24 +180,24 @@ def _bicgstab(
     _forward(lower, residual)
     shadow, direction, solution = residual.copy(), residual.copy(), np.zeros(size)
     image, second_image, half = np.empty(size), np.empty(size), np.empty(size)
-    initial = remaining = rho = _dot(residual, residual)
+    initial = remaining = rho = inner(residual, residual)
     goal = initial * reduction**2
     for _ in range(limit):
         _apply(diagonal, lower, upper, direction, half, image)
-        alpha = rho / _dot(shadow, image)
+        alpha = rho / inner(shadow, image)
         if not np.isfinite(alpha):
             break
         _advance(solution, residual, alpha, half, image)
-        remaining = _dot(residual, residual)
+        remaining = inner(residual, residual)
         if remaining <= goal:
             break
         _apply(diagonal, lower, upper, residual, half, second_image)
-        omega = _dot(second_image, residual) / _dot(second_image, second_image)
+        omega = inner(second_image, residual) / inner(second_image, second_image)
         _advance(solution, residual, omega, half, second_image)
-        remaining = _dot(residual, residual)
+        remaining = inner(residual, residual)
         if not remaining > goal:
             break
-        rho, last_rho = _dot(shadow, residual), rho
+        rho, last_rho = inner(shadow, residual), rho
         beta = rho / last_rho * alpha / omega
         for state in range(size):
             direction[state] = residual[state] + beta * (direction[state] - omega * image[state])

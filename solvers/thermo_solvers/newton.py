@@ -7,8 +7,8 @@ import numpy as np
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.backup import Backup, Step
 from thermo_solvers.chain import Chain, OrderedChain
-from thermo_solvers.kernels import Floats, Integers, largest
-from thermo_solvers.ordering import sweep
+from thermo_solvers.kernels import EPSILON, Floats, Integers, largest
+from thermo_solvers.sweeps import Sweeper
 from thermo_solvers.workspace import Workspace
 
 # From a backup to its gap and the gap to aim for. The second argument, if not None,
@@ -16,7 +16,7 @@ from thermo_solvers.workspace import Workspace
 Certify = Callable[[Step, Integers | None], tuple[float, float]]
 
 # The share of the residual that a linear solve may leave, before the steps start to gain pace.
-FORCING = 0.1
+FORCING, MIXING_FORCING = 0.1, 0.05
 HARD_SWEEPS = 3
 # After this many steps, news is travelling too slowly, and sweeps in both directions carry it.
 PATIENCE = 14
@@ -41,16 +41,16 @@ class Newton:
         workspace = self._workspace
         if not workspace.is_slow(self._discount):
             backup = Backup.of(workspace.dynamics, self._cost, self._temperature, self._discount)
-            step, forcing = backup(start), FORCING
+            step, forcing = backup(start), MIXING_FORCING
             for _ in range(PATIENCE):
                 if (needed := self._needed(step, None)) >= 1:
                     return step, backup.policy()
                 chain = Chain(workspace, backup.greedy(), self._damped(step))
-                reduction = max(forcing, needed) * self._size(step) / largest(step.residual)
+                reduction = max(forcing, needed) * self._size(step) / max(step.high, -step.low)
                 if (change := chain.without_order(step.residual, reduction)) is None:
                     break
                 before, step = step, backup(step.values + change)
-                forcing = min(FORCING, self._size(step) / self._size(before))
+                forcing = min(MIXING_FORCING, self._size(step) / self._size(before))
             workspace.found_slow()
         return self._run_ordered(start)
 
@@ -63,16 +63,16 @@ class Newton:
         else:
             values = start[ordering.states]
         backup = Backup.of(ordering.dynamics, cost, self._temperature, self._discount)
-        scratch = ordering.stretch(self._discount, relax=True) if is_hard else np.empty(len(cost))
+        sweeper = Sweeper(ordering, cost, self._temperature, self._discount)
+        if is_hard and start is None:
+            sweeper.settle(values, self._goal(values, ordering.rank))
         least, stalls, count, loosest = np.inf, 0, 0, FORCING
         while True:
-            directions = [False] * (HARD_SWEEPS * (1 + (start is None and not count)) * is_hard)
+            for _ in range(HARD_SWEEPS if is_hard and count else 0):
+                sweeper.sweep(values)
             if count > PATIENCE and (is_hard or count % 2):
-                directions += [True, False]
-            for backwards in directions:
-                first, indptr, indices, data = ordering.dynamics.arrays
-                weights = self._temperature, self._discount
-                sweep(first, indptr, indices, data, cost, *weights, scratch, values, backwards)
+                sweeper.sweep(values, backwards=True)
+                sweeper.sweep(values)
             step = backup(values)
             needed, size = self._needed(step, ordering.rank), self._size(step)
             forcing = min(loosest, size / least) if count else loosest
@@ -83,9 +83,16 @@ class Newton:
             if stalls and stalls % PATIENCE == 0:
                 # Tend to plain policy iteration, which cannot cycle.
                 loosest = max(loosest / 10, 1e-6)
-                scratch = ordering.stretch(self._discount, relax=False)
+                sweeper.relax(0.0)
             chain = OrderedChain(self._workspace, backup.greedy(), self._damped(step))
             values = values + chain.approximate(step.residual, max(forcing, needed / 2))
+
+    def _goal(self, values: Floats, rank: Integers) -> float:
+        """Roughly the residual that would do, if the values are about right."""
+        magnitude = 2 * largest(values)
+        trial = 1e-12 * magnitude
+        gap, aim = self._certify(Step(values, values, -trial, trial, magnitude, 0.0), rank)
+        return max(trial * aim / gap / 2 if gap else 0.0, EPSILON * magnitude)
 
     def _size(self, step: Step) -> float:
         return step.high - step.low if self._discount < 1 else max(step.high, -step.low)

@@ -1,4 +1,4 @@
-"""An order of the states that follows the flow of value, and Gauss-Seidel sweeps along it."""
+"""An order of the states that follows the flow of value, and the guess that it suggests."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,15 +10,6 @@ from thermo_solvers.backup import Support, myopic
 from thermo_solvers.dynamics import Dynamics, copy_rows, row_dot
 from thermo_solvers.graph import Graph
 from thermo_solvers.kernels import Floats, Indices, Integers, kernel, pointers
-from thermo_solvers.softmin import soft_minima
-
-# A sweep treats this share of a pair's chance of slipping back as a chance of staying,
-# as the states behind are about to change by a like amount.
-OVER_RELAXATION = 0.7
-# It does so only for pairs that slip back less often than this; on others it diverges.
-MOSTLY_FORWARD = 0.25
-# Keeps a sweep's step finite on an undiscounted self-loop.
-LONGEST_STAY = 1e4
 
 
 class Ordering:
@@ -44,7 +35,7 @@ class Ordering:
         _relabel(indices, self.rank)
         self.dynamics = Dynamics(first, indptr, indices, data)
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The most states at one distance. They separate the graph, so this predicts fill-in."""
         return int(np.bincount(self.distance[self.distance > 0], minlength=1).max())
@@ -53,10 +44,6 @@ class Ordering:
     def slips(self) -> tuple[Floats, Floats]:
         """Each pair's chance of staying put, and of moving to a later state."""
         return _slips(*self.dynamics.arrays)
-
-    def stretch(self, discount: float, relax: bool) -> Floats:
-        """The factor on each pair's update that solves its self-loop, or goes a little beyond."""
-        return _stretch(*self.slips, discount, OVER_RELAXATION if relax else 0.0)
 
     def on_pairs(self, per_pair: Floats) -> Floats:
         """From the original order of the pairs to this one."""
@@ -74,29 +61,6 @@ class Ordering:
             dearest = myopic(self.dynamics, cost, temperature)[self.dynamics.running]
             ceiling = float(dearest.max(initial=-np.inf)) / (1 - discount)
         return _first_guess(*self.dynamics.arrays, *self.slips, cost, discount, ceiling)
-
-
-@kernel
-def sweep(
-    first: Indices, indptr: Indices, indices: Indices, data: Floats, cost: Floats,
-    temperature: float, discount: float, stretch: Floats, values: Floats, backwards: bool,
-) -> None:  # fmt: skip
-    """Back up each state in turn, in place. ``stretch`` is scratch space for a soft sweep."""
-    for position in range(len(values)):
-        state = len(values) - 1 - position if backwards else position
-        low, high = first[state], first[state + 1]
-        if low == high:
-            continue
-        if temperature:
-            for pair in range(low, high):
-                stretch[pair] = cost[pair] + discount * row_dot(indptr, indices, data, pair, values)
-            soft_minima(first, state, state + 1, stretch, temperature, values)
-        else:
-            change = np.inf
-            for pair in range(low, high):
-                q = cost[pair] + discount * row_dot(indptr, indices, data, pair, values)
-                change = min(change, (q - values[state]) * stretch[pair])
-            values[state] += change
 
 
 @kernel
@@ -129,16 +93,6 @@ def _slips(
                 later += data[entry] * (indices[entry] > state)
             stay[pair], back[pair] = same, later
     return stay, back
-
-
-@kernel
-def _stretch(stay: Floats, back: Floats, discount: float, relaxation: float) -> Floats:
-    result = np.empty(len(stay))
-    for pair in range(len(stay)):
-        forward = back[pair] < MOSTLY_FORWARD * (1 - stay[pair])
-        held = stay[pair] + relaxation * back[pair] * forward
-        result[pair] = 1 / max(1 - discount * held, 1 / LONGEST_STAY)
-    return result
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -128,6 +129,15 @@ class Stationary(Process):
         outflow = summation(self.first, np.ones(self.dynamics.n_pairs))
         running = self.dynamics.running
         return (outflow - self.discount * self.dynamics.matrix().T)[running], self.initial[running]
+
+    def _scale(self, values: Floats, rank: Integers | None) -> float:
+        """The mean size of the values at the start. ``rank`` is each state's place in them."""
+        starts = self._starts
+        return inner(self.initial[starts], np.abs(values[starts if rank is None else rank[starts]]))
+
+    @cached_property
+    def _starts(self) -> Integers:
+        return np.flatnonzero(self.dynamics.running & (self.initial > 0))
 
     def _aim(self, tolerance: float, accuracy: Accuracy) -> float:
         """On a small model, going well past a default tolerance costs little, and makes printed

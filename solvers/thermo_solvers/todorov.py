@@ -10,7 +10,7 @@ import numpy as np
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.dynamics import Dynamics, spread, state_sums
 from thermo_solvers.kernels import Floats, Indices, kernel
-from thermo_solvers.ordering import sweep
+from thermo_solvers.sweeps import Sweeper
 from thermo_solvers.workspace import Workspace
 
 # Gauss-Seidel needs a sweep for each step that the controlled walk takes away from the end.
@@ -29,7 +29,7 @@ def solve(workspace: Workspace, cost: Floats, temperature: float, accuracy: Accu
     ordering = workspace.ordering()
     dynamics, cost = ordering.dynamics, ordering.on_pairs(cost)
     values = np.where(dynamics.running, np.finfo(float).max / 4, 0.0)
-    sweep(*dynamics.arrays, cost, temperature, 1.0, np.empty(len(cost)), values, False)
+    Sweeper(ordering, cost, temperature, 1.0).sweep(values)
     stay, back = ordering.slips
     settled, sweeps = 0, 0
     while settled < len(values) and sweeps < MOST_SWEEPS and not accuracy.expired:

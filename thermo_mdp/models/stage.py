@@ -92,7 +92,7 @@ def read_stage(
     idle[terminal] = mask[terminal].argmax(axis=1)
     mask[terminal] = False
     pairs = Pairs.where(mask, states, actions)
-    rows = source.row_of(np.flatnonzero(mask) if terminal.any() else pairs.positions())
+    rows = source.row_of(pairs.positions())
     dynamics = Dynamics(pairs.first, *source.rows.distributions(rows, pairs.describe))
     return Stage(pairs, dynamics, np.zeros(0)).priced(payoffs, what), idle
 

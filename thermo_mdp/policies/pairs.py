@@ -1,6 +1,7 @@
 """Which state-action pairs exist, and where each sits in a dense array."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,11 @@ class Pairs:
     def positions(self) -> Integers:
         """Each pair's index in the flattened dense array, which increases."""
         if self.complete:
-            return np.arange(len(self))
+            return np.arange(len(self), dtype=np.uint32)
+        return self._sparse_positions
+
+    @cached_property
+    def _sparse_positions(self) -> Integers:
         return owners(self.first).astype(np.int64) * self.actions.size + self.choices
 
     def gather(self, table: Floats) -> Floats:
@@ -69,7 +74,7 @@ class Pairs:
 
     def locate(self, positions: Integers) -> Integers:
         """The pair at each position of the flattened dense array; -1 where there is none."""
-        own = np.append(self.positions(), -1)
+        own = np.append(self.positions().astype(np.int64), -1)
         found = np.searchsorted(own[:-1], positions)
         return np.where(own[found] == positions, found, -1)
 

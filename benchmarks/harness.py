@@ -1,0 +1,46 @@
+"""Timing rivals side by side, and reporting them against a target."""
+
+import time
+
+import numpy as np
+
+ERROR = 1e-6
+
+
+def timed(function):
+    started = time.perf_counter()
+    result = function()
+    return time.perf_counter() - started, result
+
+
+def race(ours, theirs, seconds=2.0, least_rounds=3):
+    """The median time of each, run in turns so that both meet the same noise."""
+    ours()  # compiles, or loads the cache
+    times, started = [], time.perf_counter()
+    while len(times) < least_rounds or time.perf_counter() - started < seconds:
+        times.append((timed(ours)[0], timed(theirs)[0]))
+    return tuple(np.median(times, axis=0))
+
+
+def check(what, found, exact):
+    error = np.abs(np.asarray(found) - exact).max()
+    if not error <= ERROR:
+        raise AssertionError(f"{what} is off by {error:.1e}")
+
+
+def header(*columns):
+    print("\n| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def ratio_header():
+    header("work", "ours, ms", "fastest rival", "its ms", "speed-up", "target")
+
+
+def ratio_row(work, ours, rival, theirs, target):
+    ratio = theirs / ours
+    verdict = "" if target is None else f"{target:.3g}" + ("" if ratio >= target else ", missed")
+    row(work, f"{1e3 * ours:,.1f}", rival, f"{1e3 * theirs:,.1f}", f"{ratio:.3g}", verdict)
