@@ -3,13 +3,13 @@
 import itertools
 from functools import partial
 
-import baselines
 import numpy as np
 import scipy.sparse as sp
-from harness import ERROR, check, race, ratio_header, ratio_row, timed
 from quantecon.markov import DiscreteDP
 
+import baselines
 import thermo_mdp as tm
+from harness import ERROR, check, race, ratio_header, ratio_row, timed
 
 LONGEST_RIVAL = 60.0
 
@@ -32,7 +32,9 @@ def rivals(transitions, rewards, ends, discount, temperature):
     def with_numpy(variant, budget):
         return variant(baselines.Bellman(*layout, discount, temperature, running, budget), ERROR)
 
-    found = {f"NumPy {name}": partial(with_numpy, each) for name, each in baselines.VARIANTS.items()}
+    found = {
+        f"NumPy {name}": partial(with_numpy, each) for name, each in baselines.VARIANTS.items()
+    }
     pairs = np.divmod(np.arange(rewards.size), actions)
 
     def with_quantecon(sweeps, budget):

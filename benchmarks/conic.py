@@ -6,9 +6,9 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from harness import ERROR, check, race, ratio_header, ratio_row, timed
 
 import thermo_mdp as tm
+from harness import ERROR, check, race, ratio_header, ratio_row, timed
 from thermo_mdp.programs.conic import SETTINGS
 
 DISCOUNT, TEMPERATURE = 0.99, 0.1
@@ -25,7 +25,9 @@ class Program:
 
     def ours(self, method="auto", tol=None):
         model = tm.MDP(self.transitions, rewards=self.rewards, discount=DISCOUNT)
-        limits = [tm.Expected(x) <= limit for x, limit in zip(self.usages, self.limits, strict=True)]
+        limits = [
+            tm.Expected(x) <= limit for x, limit in zip(self.usages, self.limits, strict=True)
+        ]
         objective = tm.Maximize(tm.Reward() + self.temperature * tm.Entropy())
         result = tm.Problem(model, objective, limits).solve(method, tol=tol)
         assert result.status == "optimal"

@@ -7,9 +7,9 @@ import sys
 import tempfile
 
 import numpy as np
-from harness import header, row, timed
 
 import thermo_mdp as tm
+from harness import header, row, timed
 
 FIRST_SOLVE = """
 import thermo_mdp as tm
@@ -38,7 +38,9 @@ def start_up(model):
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-c", FIRST_SOLVE.format(model=model)]
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        runs = [timed(lambda: subprocess.run(command, env=environment, check=True)) for _ in range(6)]
+        runs = [
+            timed(lambda: subprocess.run(command, env=environment, check=True)) for _ in range(6)
+        ]
     return runs[0][0], np.median([seconds for seconds, _ in runs[1:]])
 
 
@@ -51,7 +53,9 @@ def million_states(temperature):
     result = tm.Problem(model, objective, limits).solve()
     assert result.status == "optimal"
     assert all(result.dual(limit) > 0 for limit in limits)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
     print(peak / (states * 8 * (10 * 12 + 4)), result.seconds)
 
 

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-import baselines
 import numpy as np
-from harness import ERROR, check, race, ratio_header, ratio_row, timed
 from scipy.sparse.linalg import bicgstab, spsolve
 
+import baselines
 import thermo_mdp as tm
+from harness import ERROR, check, race, ratio_header, ratio_row, timed
 
 LINEAR_SOLVERS = {
     "Newton, LU": lambda system, rhs: spsolve(system.tocsc(), rhs, permc_spec="MMD_AT_PLUS_A"),

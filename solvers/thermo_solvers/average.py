@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy, Solution
-from thermo_solvers.backup import Backup, Step
+from thermo_solvers.backup import Step
 from thermo_solvers.chain import Chain
 from thermo_solvers.dynamics import normalised, spread, state_sums
 from thermo_solvers.kernels import Floats, Integers, Mask, inner
 from thermo_solvers.long_run import RESTART_RATE, LongRun
 from thermo_solvers.newton import Newton
 from thermo_solvers.process import Blend, Stationary, Visits
+from thermo_solvers.pruning import repeated_backup
 
 # Classes that exchange less than this share of the mass are taken to be separate.
 WEAKEST_LINK = 1e-12
@@ -28,7 +29,7 @@ class Average(Stationary):
     def optimise(
         self, cost: Floats, temperature: float, accuracy: Accuracy, start: Floats | None = None
     ) -> Solution:
-        backup = Backup.of(self.dynamics, cost, temperature, 1.0)
+        backup = repeated_backup(self.dynamics, cost, temperature, 1.0)
         step = backup(start)
         for rate in RATES[start is not None :]:
             gain, span = (step.low + step.high) / 2, step.high - step.low

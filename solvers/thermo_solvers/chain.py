@@ -64,9 +64,11 @@ class Chain:
     def __init__(self, workspace: Workspace, policy: Support | Floats, discount: float) -> None:
         self._workspace, self._discount = workspace, discount
         if not isinstance(policy, Support):
-            used = policy > 0
-            is_sparse = 2 * np.count_nonzero(used) <= len(policy)
-            policy = Support.on(workspace.dynamics, policy, used if is_sparse else None)
+            policy = Support(workspace.dynamics, policy)
+        if policy.pairs is None:
+            used = policy.weights > 0
+            if 2 * np.count_nonzero(used) <= len(used):
+                policy = Support.on(policy.rows, policy.weights, used)
         self._policy = policy
 
     def step(self, vector: Floats, transposed: bool = False) -> Floats:

@@ -1,7 +1,5 @@
 """The discounted criterion."""
 
-import numpy as np
-
 from thermo_solvers.accuracy import Accuracy, Solution
 from thermo_solvers.backup import Step
 from thermo_solvers.chain import Chain

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from thermo_solvers.kernels import Floats, Indices, Integers, Mask, in_parallel, kernel, pointers
+from thermo_solvers.kernels import (
+    Floats,
+    Indices,
+    Integers,
+    Mask,
+    in_parallel,
+    inlined,
+    kernel,
+    pointers,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +46,10 @@ class Dynamics:
     @property
     def deterministic(self) -> bool:
         return len(self.data) == self.n_pairs
+
+    @property
+    def row_length(self) -> float:
+        return len(self.data) / max(self.n_pairs, 1)
 
     def expect(self, values: Floats) -> Floats:
         """The expected next value, for each pair."""
@@ -117,7 +130,7 @@ def copy_rows(
     return result
 
 
-@kernel
+@inlined
 def row_dot(indptr: Indices, indices: Indices, data: Floats, row: int, vector: Floats) -> float:
     """Three entries at a time: rows are short, and LLVM's own unrolling suits long ones."""
     one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)

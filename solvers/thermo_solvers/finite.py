@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy, Solution
-from thermo_solvers.backup import Backup
 from thermo_solvers.dynamics import Dynamics, spread, state_sums, summation
 from thermo_solvers.kernels import Floats, Mask, inner
 from thermo_solvers.process import Process, Visits
+from thermo_solvers.pruning import repeated_backup
 
 
 class FiniteHorizon(Process):
@@ -35,7 +35,7 @@ class FiniteHorizon(Process):
         backup = None
         for stage, nodes, pairs in reversed(self._slices):
             if not (backup and backup.dynamics is stage and (backup.cost == cost[pairs]).all()):
-                backup = Backup.of(stage, cost[pairs], temperature, self.discount)
+                backup = repeated_backup(stage, cost[pairs], temperature, self.discount)
             step, greedy = backup(ahead), backup.greedy()
             ahead = values[nodes] = step.backed_up
             policy[pairs][slice(None) if greedy.pairs is None else greedy.pairs] = greedy.weights

@@ -122,7 +122,7 @@ class FirstExit(Stationary):
         advantage = cost + self.lookahead(step.values) - spread(self.first, step.backed_up)
         policy = self._made_to_end(policy, advantage <= SETTLED * step.rounding)
         policy = self._made_to_end(policy, np.ones(len(cost), bool))
-        backup = Backup.of(self.dynamics, cost, 0.0, 1.0)
+        backup = Backup(self.dynamics, cost, 0.0, 1.0)
         for remaining in reversed(range(MOST_FINISHING_STEPS)):
             step_cost = state_sums(self.first, policy * cost)
             chain = Chain(self.workspace, policy, 1.0)

@@ -32,6 +32,15 @@ def kernel(function: Function, reorder: bool = False) -> Function:
     return cast(Function, numba.njit(fastmath=freedoms, **options)(function))
 
 
+def inlined(function: Function) -> Function:
+    """For a helper in an inner loop that allocates nothing.
+
+    Without ``_nrt=False``, each call counts references to its arrays, at four times the cost.
+    """
+    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(fastmath={"contract"}, **options)(function))
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "thermo_solvers")

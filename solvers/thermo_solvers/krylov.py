@@ -39,8 +39,8 @@ class Factors:
         in_parallel(_assemble, n_states, len(policy.rows.data), *chosen, *shared)
         middle = n_states + len(pattern.lower[0])
         self._diagonal = entries[:n_states]
-        self._lower = *pattern.lower, entries[n_states:middle]
-        self._upper = *pattern.upper, entries[middle:]
+        self._lower: Triangle = pattern.lower[0], pattern.lower[1], entries[n_states:middle]
+        self._upper: Triangle = pattern.upper[0], pattern.upper[1], entries[middle:]
         self._scale = _factorise(self._diagonal, self._lower, self._upper, pattern.mirror)
 
     def solve(

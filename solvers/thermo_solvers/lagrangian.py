@@ -148,7 +148,7 @@ class Lagrangian:
         result[0] = max(result[0], 4 * slack)
         if self.typical[0]:
             result[1:] = np.maximum(np.minimum(result[1:], result[0]), floors[1:])
-        return np.maximum(result, 1e-300)
+        return np.asarray(np.maximum(result, 1e-300))
 
     def violations(self, totals: Floats) -> Floats:
         return np.where(self.equality, np.abs(totals[1:]), np.maximum(totals[1:], 0))

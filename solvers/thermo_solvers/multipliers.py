@@ -67,7 +67,7 @@ def _step(lagrangian: Lagrangian, column: Column, reach: Floats) -> Floats:
         target = root.T @ step
         size = np.abs(target).max()
         step = lsq_linear(root.T / size, target / size, (lowest / reach, 1), "bvls", tol=1e-30).x
-    return np.maximum(step * reach, lowest)
+    return np.asarray(np.maximum(step * reach, lowest))
 
 
 def _curvature(lagrangian: Lagrangian, column: Column) -> Floats:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
-from thermo_solvers.backup import Backup, Step
+from thermo_solvers.backup import Step
 from thermo_solvers.chain import Chain, OrderedChain
 from thermo_solvers.kernels import EPSILON, Floats, Integers, largest
+from thermo_solvers.pruning import repeated_backup
 from thermo_solvers.sweeps import Sweeper
 from thermo_solvers.workspace import Workspace
 
@@ -40,7 +41,9 @@ class Newton:
         """The last backup and its greedy policy."""
         workspace = self._workspace
         if not workspace.is_slow(self._discount):
-            backup = Backup.of(workspace.dynamics, self._cost, self._temperature, self._discount)
+            backup = repeated_backup(
+                workspace.dynamics, self._cost, self._temperature, self._discount
+            )
             step, forcing = backup(start), MIXING_FORCING
             for _ in range(PATIENCE):
                 if (needed := self._needed(step, None)) >= 1:
@@ -62,11 +65,11 @@ class Newton:
             values = ordering.first_guess(cost, self._temperature, self._discount)
         else:
             values = start[ordering.states]
-        backup = Backup.of(ordering.dynamics, cost, self._temperature, self._discount)
+        backup = repeated_backup(ordering.dynamics, cost, self._temperature, self._discount)
         sweeper = Sweeper(ordering, cost, self._temperature, self._discount)
         if is_hard and start is None:
             sweeper.settle(values, self._goal(values, ordering.rank))
-        least, stalls, count, loosest = np.inf, 0, 0, FORCING
+        least, lowest, stalls, count, loosest = np.inf, np.inf, 0, 0, FORCING
         while True:
             for _ in range(HARD_SWEEPS if is_hard and count else 0):
                 sweeper.sweep(values)
@@ -76,8 +79,11 @@ class Newton:
             step = backup(values)
             needed, size = self._needed(step, ordering.rank), self._size(step)
             forcing = min(loosest, size / least) if count else loosest
-            stalls = 0 if size < least else stalls + 1
-            least, count = min(least, size), count + 1
+            # While a better plan spreads, the residual stays large but the values keep falling.
+            level = float(values.mean())
+            falling = step.high < size / 100 and level < lowest - 1e-6 * size
+            stalls = 0 if size < least or (falling and size > 1000 * step.rounding) else stalls + 1
+            least, lowest, count = min(least, size), min(lowest, level), count + 1
             if needed >= 1 or self._hopeless(step, stalls):
                 return step.reordered(ordering.rank), ordering.off_pairs(backup.greedy())
             if stalls and stalls % PATIENCE == 0:
@@ -106,7 +112,7 @@ class Newton:
 
     def _hopeless(self, step: Step, stalls: int) -> bool:
         if self._size(step) < 1000 * step.rounding:
-            return stalls > 4
+            return stalls > 3 + self._size(step) / step.rounding / 16
         return stalls > 200 and (stalls - 200) ** 2 > self._workspace.dynamics.n_states
 
     def _damped(self, step: Step) -> float:

@@ -46,9 +46,9 @@ def _compress(
 @kernel
 def _pointers_of(indptr: Indices, rows: Indices) -> Indices:
     result = np.zeros(len(rows) + 1, np.uint32)
-    total = 0
+    total = np.int64(0)
     for position in range(len(rows)):
-        total += indptr[rows[position] + 1] - indptr[rows[position]]
+        total += np.int64(indptr[rows[position] + 1] - indptr[rows[position]])
         result[position + 1] = total
     return result
 

@@ -20,7 +20,9 @@ GRACE, WINDOW, LEAST_GAIN, MOST_SWEEPS = 20, 3, 5e-4, 400
 class Sweeper:
     """Sweeps for one cost, which is in the ordering's own order."""
 
-    def __init__(self, ordering: Ordering, cost: Floats, temperature: float, discount: float) -> None:
+    def __init__(
+        self, ordering: Ordering, cost: Floats, temperature: float, discount: float
+    ) -> None:
         self._ordering, self._problem = ordering, (cost, temperature, discount)
         self._per_pair = np.empty(len(cost))
         self.relax(OVER_RELAXATION)
@@ -39,7 +41,7 @@ class Sweeper:
         cost, temperature, discount = self._problem
         shared = start, first, indptr, indices, data, cost, discount, self._per_pair, values
         if temperature:
-            _soft(*shared, backwards, temperature)
+            _soft(*shared, backwards, temperature, self._ordering.slips[0])
             return start
         return _hard(*shared, backwards, settled)
 
@@ -50,7 +52,9 @@ class Sweeper:
         """
         front, fronts = 0, [0] * WINDOW
         for count in range(MOST_SWEEPS):
-            front = self.sweep(values, start=max(front - 2 * self._ordering.width, 0), settled=settled)
+            front = self.sweep(
+                values, start=max(front - 2 * self._ordering.width, 0), settled=settled
+            )
             fronts.append(front)
             gained = (front - fronts[-WINDOW - 1]) / WINDOW
             if front == len(values) or (count >= GRACE and gained < LEAST_GAIN * len(values)):
@@ -81,16 +85,21 @@ def _hard(
 def _soft(
     start: int, first: Indices, indptr: Indices, indices: Indices, data: Floats, cost: Floats,
     discount: float, q: Floats, values: Floats, backwards: bool, temperature: float,
+    stay: Floats,
 ) -> None:  # fmt: skip
     for position in range(start, len(values)):
         state = len(values) - 1 - position if backwards else position
-        best, total = np.inf, 0.0
+        best, total, held = np.inf, 0.0, 0.0
         for pair in range(first[state], first[state + 1]):
             q[pair] = cost[pair] + discount * row_dot(indptr, indices, data, pair, values)
             best = min(best, q[pair])
         for pair in range(first[state], first[state + 1]):
-            total += np.exp((best - q[pair]) / temperature)
-        values[state] = best - temperature * np.log(total) if total else 0.0
+            weight = np.exp((best - q[pair]) / temperature)
+            total, held = total + weight, held + weight * stay[pair]
+        if total:
+            best -= temperature * np.log(total)
+            stays = min(discount * held / total, 1 - 1 / LONGEST_STAY)
+            values[state] = best + (best - values[state]) * stays / (1 - stays)
 
 
 @kernel

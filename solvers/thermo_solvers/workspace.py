@@ -22,7 +22,7 @@ class Workspace:
         self._ordering: Ordering | None = None
 
     def is_slow(self, discount: float) -> bool:
-        """Whether to renumber the states. That costs several backups, and pays on local dynamics."""
+        """Whether to renumber the states. It costs a few backups, and pays on local dynamics."""
         return self._stalled or (discount > HEAVY_DISCOUNT and self._is_local)
 
     def found_slow(self) -> None:

@@ -66,7 +66,7 @@ def test_a_loose_gap_still_bounds_the_error(criterion, seed, kind, tol):
 
 
 def constrained(case, kind, rng, terms):
-    """One program for both libraries. Limits are what a random policy attains, so it is feasible."""
+    """One program for both libraries. A random policy sets the limits, so it is feasible."""
     cost, expected, divergence, minimize, maximize = terms
     wear, tear = rng.normal(size=(2, *case.costs.shape))
     witness, prior = case.random_policy(rng), case.random_policy(rng)

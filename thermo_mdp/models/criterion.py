@@ -79,6 +79,8 @@ def new_process(
 ) -> Process:
     if criterion == "finite horizon":
         return FiniteHorizon(stages, initial, discount)
-    kinds = {"discounted": Discounted, "first exit": FirstExit, "average": Average}
-    process: Process = kinds[criterion](stages[0], initial, discount)
-    return process
+    if criterion == "discounted":
+        return Discounted(stages[0], initial, discount)
+    return (
+        FirstExit(stages[0], initial) if criterion == "first exit" else Average(stages[0], initial)
+    )

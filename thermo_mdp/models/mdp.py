@@ -107,7 +107,7 @@ class MDP(Model):
         """From columns state, action, next_state, probability, and reward or cost.
 
         Pairs with no rows are unavailable, and repeated rows add up. Numeric labels are sorted;
-        others keep the order in which they first appear, unless ``states=`` or ``actions=`` is given.
+        others keep their order of appearance, unless ``states=`` or ``actions=`` gives one.
         """
         return MDP(**importers.read_frame(frame, **options))
 

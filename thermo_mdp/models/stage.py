@@ -100,7 +100,7 @@ def read_stage(
 def _read_payoffs(payoffs: Any, what: str, source: Transitions, *axes: Labels) -> Any:
     """Payoffs that depend on the next state follow the layout of the transitions."""
     if isinstance(payoffs, np.ma.MaskedArray):
-        payoffs = payoffs.astype(float).filled(np.inf if what == "costs" else -np.inf)
+        payoffs = np.ma.filled(payoffs.astype(float), np.inf if what == "costs" else -np.inf)
     if is_sparse_list(payoffs):
         payoffs = stack_sparse(payoffs, what)
     payoffs = read_table(payoffs, what, *axes)

@@ -1,5 +1,6 @@
 """From transitions in any layout to checked sparse rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -45,7 +46,9 @@ class Rows:
         data = _writeable(np.ascontiguousarray(as_floats(matrix.data, what)))
         return cls(_unsigned(matrix.indptr), _unsigned(matrix.indices), data, matrix.shape[1])
 
-    def distributions(self, rows: Integers, describe: Any) -> tuple[Indices, Indices, Floats]:
+    def distributions(
+        self, rows: Integers, describe: Callable[[int], str]
+    ) -> tuple[Indices, Indices, Floats]:
         """A renormalised copy of these rows. ``describe`` names one, given its place among them."""
         parts = self.indptr, self.indices, self.data
         copied, wrong = copy_normalised(*parts, rows, self.n_columns, ROUNDED_SUM)
@@ -74,7 +77,7 @@ class Transitions:
         if not self.action_first:
             return positions
         states, actions = np.divmod(positions, self.n_actions)
-        return actions * self.n_states + states
+        return np.asarray(actions * self.n_states + states)
 
 
 def read_transitions(transitions: Any, layout: Layout | None) -> Transitions:
@@ -83,9 +86,7 @@ def read_transitions(transitions: Any, layout: Layout | None) -> Transitions:
     action_first = layout == "action-first"
     if is_sparse_list(transitions):
         if not action_first:
-            raise ModelError(
-                'For a list of sparse matrices, one an action, pass layout="action-first".'
-            )
+            raise ModelError('For a sparse matrix for each action, pass layout="action-first".')
         transitions = stack_sparse(transitions, "transitions")
     elif not is_sparse(transitions) or transitions.ndim != 2:
         transitions = as_floats(transitions, "transitions")
@@ -102,7 +103,7 @@ def read_transitions(transitions: Any, layout: Layout | None) -> Transitions:
 
 
 def is_sparse_list(value: Any) -> bool:
-    is_list = isinstance(value, list | tuple) or getattr(value, "dtype", None) == object
+    is_list = isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype("O")
     return is_list and np.iterable(value) and any(is_sparse(each) for each in value)
 
 

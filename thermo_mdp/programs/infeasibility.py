@@ -12,7 +12,7 @@ from thermo_solvers.loops import UnboundedLoopError
 
 
 def infeasibility(lowered: Lowered, accuracy: Accuracy) -> InfeasibleError:
-    """Name a constraint that fails alone or, failing that, the first that fails with those before."""
+    """Name a constraint that fails alone, or else the first that fails with those before it."""
     count = len(lowered.constraints)
     trials = [[index] for index in range(count)] + [list(range(n)) for n in range(2, count)]
     *others, index = next(

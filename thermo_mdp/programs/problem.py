@@ -41,10 +41,11 @@ class Problem(Frozen):
             raise ModelError(f"A Problem needs an MDP or a LinearMDP, not {type(model).__name__}.")
         if not isinstance(objective, Objective):
             raise ModelError(
-                f"The objective must be thermo_mdp's Minimize(...) or Maximize(...), not {objective!r}."
+                f"The objective must be tm.Minimize(...) or tm.Maximize(...), not {objective!r}."
             )
-        is_list = isinstance(constraints, Iterable)
-        listed = tuple(constraints) if is_list else () if constraints is None else (constraints,)
+        listed: tuple[Constraint, ...] = (
+            tuple(constraints or ()) if isinstance(constraints, Iterable | None) else (constraints,)
+        )
         for constraint in listed:
             if not isinstance(constraint, Constraint):
                 raise ModelError(

@@ -50,7 +50,9 @@ class Statement:
             if form.per_pair.strides != (0,) or form.per_pair[:1].any():
                 part = form.per_pair if weight == 1 else weight * form.per_pair
                 cost = part if cost is None else cost + part
-        cost = np.zeros(len(self.model.pairs)) if cost is None else np.require(cost, float, "CW")
+        cost = (
+            np.zeros(len(self.model.pairs)) if cost is None else np.require(cost, float, ["C", "W"])
+        )
         return Functional(cost, self.temperature(expression), constant)
 
     def offsets(self) -> Floats:

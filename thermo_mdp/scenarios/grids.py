@@ -28,9 +28,16 @@ def grid(n: int, *, blocked: float = 0.0, seed: int = 0, **options: Any) -> MDP:
     rng = np.random.default_rng(seed)
     neighbours = _neighbours(_open_cells(n, blocked, rng))
     size = len(neighbours)
-    successors = neighbours[:, (np.arange(4)[:, None] + [0, 1, 3]) % 4].reshape(-1, 3)
+    successors = neighbours[:, np.array([[0, 1, 3], [1, 2, 0], [2, 3, 1], [3, 0, 2]])].reshape(
+        -1, 3
+    )
     costs = rng.uniform(0.5, 1.5, size) if blocked else np.ones(size)
-    fixed = {"costs": costs, "initial": 0, "terminal_states": [size - 1], "actions": list(MOVES)}
+    fixed: dict[str, Any] = {
+        "costs": costs,
+        "initial": 0,
+        "terminal_states": [size - 1],
+        "actions": list(MOVES),
+    }
     return MDP(_matrix(successors, [0.8, 0.1, 0.1], size), **fixed | with_discount(options))
 
 
@@ -43,7 +50,11 @@ def linear_grid(n: int, *, cost: float = 1.0, **options: Any) -> LinearMDP:
     """
     neighbours = _neighbours(_open_cells(n, 0.0, np.random.default_rng(0)))
     size = len(neighbours)
-    fixed = {"costs": np.full(size, cost), "initial": 0, "terminal_states": [size - 1]}
+    fixed: dict[str, Any] = {
+        "costs": np.full(size, cost),
+        "initial": 0,
+        "terminal_states": [size - 1],
+    }
     return LinearMDP(_matrix(neighbours, [0.25] * 4, size), **fixed | options)
 
 

@@ -104,7 +104,7 @@ def _encode(column: Any, kind: str, given: Any) -> tuple[Labels, Integers]:
 def _numbers(frame: Any, name: str) -> Floats:
     import pandas as pd
 
-    numbers = pd.to_numeric(frame[name], errors="coerce").to_numpy(float, na_value=np.nan)
+    numbers: Floats = pd.to_numeric(frame[name], errors="coerce").to_numpy(float, na_value=np.nan)
     if (wrong := np.flatnonzero(np.isnan(numbers))).size:
         raise ModelError(
             f"Row {frame.index[wrong[0]]} has the {name} {frame[name].iloc[wrong[0]]!r}, which is "

@@ -47,8 +47,8 @@ def read_outcomes(
     if (wrong := np.argwhere(~is_state & (chances > 0))).size:
         state, action, outcome = wrong[0]
         raise ModelError(
-            f"next_states is {targets[state, action, outcome]:g} at state {state}, action {action}, "
-            f"outcome {outcome}. States run from 0 to {shape[0] - 1}."
+            f"next_states is {targets[state, action, outcome]:g} at state {state}, "
+            f"action {action}, outcome {outcome}. States run from 0 to {shape[0] - 1}."
         )
     successors = np.where(is_state, targets, 0).astype(np.int64)
     each = np.broadcast_to(payoffs.reshape(payoffs.shape + (1,) * (3 - payoffs.ndim)), shape)

@@ -1,4 +1,4 @@
-"""Soft minima and Boltzmann weights."""
+"""The hard or soft minimum over each state's pairs, and the policy that attains it."""
 
 import math
 
@@ -53,3 +53,16 @@ def soft_minima(
         for pair in range(first[state], first[state + 1]):
             q[pair] *= share
         result[state] = result[state] - temperature * np.log(total) if total else 0.0
+
+
+@kernel
+def hard_minima(first: Indices, start: int, stop: int, q: Floats, result: Floats) -> None:
+    """Each state's minimum of ``q``, which is overwritten with 1 at the first such pair, else 0."""
+    for state in range(start, stop):
+        best, chosen = np.inf, np.uint64(first[state])
+        for pair in range(first[state], first[state + 1]):
+            chosen = np.uint64(pair) if q[pair] < best else chosen
+            best = q[pair] if q[pair] < best else best
+        for pair in range(first[state], first[state + 1]):
+            q[pair] = pair == chosen
+        result[state] = best if first[state + 1] > first[state] else 0.0
