@@ -60,7 +60,9 @@ class Average(Stationary):
         newton = Newton(self.workspace, shaped, temperature, 1 - rate, certify, accuracy)
         return newton.run(None if afresh else np.zeros(len(level)))[0].values
 
-    def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
+    def visits(
+        self, policy: Floats, near: Floats | None = None, precision: float = 1e-12
+    ) -> Visits:
         long_run = LongRun(self.workspace, policy)
         mass = long_run.stationary(None if near is None else state_sums(self.first, near))
         if long_run.count > 1:

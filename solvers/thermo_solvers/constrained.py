@@ -5,36 +5,50 @@ from dataclasses import replace
 import numpy as np
 
 from thermo_solvers.columns import ColumnGeneration
-from thermo_solvers.lagrangian import Answer, Column, Lagrangian
-from thermo_solvers.multipliers import ascend
+from thermo_solvers.lagrangian import SHARP, Answer, Column, Lagrangian
+from thermo_solvers.multipliers import ascend, precision_for
+
+# A multiplier this many times its natural size may be standing in for an infinite one.
+HUGE = 1e4
 
 
 def solve_constrained(lagrangian: Lagrangian) -> Answer:
     """Newton's method where the dual is smooth, and column generation where that fails."""
-    column = lagrangian.minimise(np.zeros(len(lagrangian.equality)))
-    if column.loop is None and (answer := lagrangian.answer(column)).met:
-        return answer
-    if column.loop and not len(lagrangian.equality):
+    free = np.zeros(len(lagrangian.equality))
+    column = lagrangian.minimise(free, precision=precision_for(lagrangian, free))
+    if column.loop and not len(free):
         raise column.loop
+    if not column.loop and column.precision == SHARP and (answer := lagrangian.answer(column)).met:
+        return answer
     columns = ColumnGeneration(lagrangian)
     if column.loop:
         columns.add(column)
         if columns.find_feasible():
             columns.find_bound(column)
-    if lagrangian.temperatures.any() and lagrangian.best:
-        if not lagrangian.temperatures[0]:
-            columns.add(column)
-            warmth = 0.2 * lagrangian.natural * (lagrangian.temperatures[1:] > 0)
-            start = lagrangian.minimise(np.maximum(lagrangian.best.multipliers, warmth))
-        else:
-            start = lagrangian.best
-        if start.loop is None and (found := ascend(lagrangian, start) or _only_point(lagrangian)):
+        column = lagrangian.best or column
+    elif not lagrangian.temperatures[0] and lagrangian.temperatures.any():
+        columns.add(column)
+    if lagrangian.temperatures.any() and not column.loop:
+        found = ascend(lagrangian, _warmed(lagrangian, column))
+        if found is None or (found.multipliers > HUGE * lagrangian.natural).any():
+            found = _only_point(lagrangian) or found
+        if found:
             return found
-    if lagrangian.best:
-        columns.add(lagrangian.best)
+        column = lagrangian.best or column
+    if not column.loop:
+        columns.add(column)
     if columns.find_feasible():
         columns.improve()
     return columns.answer(lagrangian.best or column)
+
+
+def _warmed(lagrangian: Lagrangian, column: Column) -> Column:
+    """With no entropy in the objective, the dual is smooth only once a constraint brings some."""
+    if lagrangian.temperatures[0]:
+        return column
+    warmth = 0.2 * lagrangian.natural * (lagrangian.temperatures[1:] > 0)
+    multipliers = np.where(warmth > 0, np.maximum(column.multipliers, warmth), column.multipliers)
+    return lagrangian.minimise(multipliers, precision=precision_for(lagrangian, multipliers))
 
 
 def _only_point(lagrangian: Lagrangian) -> Answer | None:

@@ -8,6 +8,9 @@ from thermo_solvers.graph import reachable
 from thermo_solvers.kernels import EPSILON, Floats, Integers, inner
 from thermo_solvers.process import Stationary, Visits
 
+# Beyond this precision only a guide is wanted, so a well-mixed residual may stand for the error.
+ROUGH = 1e-11
+
 
 class Discounted(Stationary):
     """With residual r = TV - V, both the optimum and the greedy policy's value lie between
@@ -34,10 +37,13 @@ class Discounted(Stationary):
         values = step.backed_up + midpoint(step) * running
         return Solution(values, policy, inner(self.initial, values), *certify(step, None))
 
-    def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
+    def visits(
+        self, policy: Floats, near: Floats | None = None, precision: float = 1e-12
+    ) -> Visits:
         chain = Chain(self.workspace, policy, self.discount)
         start = None if near is None else state_sums(self.first, near)
-        precision = max(1e-12 * (1 - self.discount), EPSILON)
+        if precision < ROUGH or self.workspace.is_slow(self.discount):
+            precision = max(precision * (1 - self.discount), EPSILON)
         state_visits = chain.solve(self.initial, transposed=True, precision=precision, start=start)
         if not self.initial.all():
             # The iterations leave traces where the policy never goes.
@@ -48,3 +54,11 @@ class Discounted(Stationary):
     def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
         chain = Chain(self.workspace, policy, self.discount)
         return chain.solve(state_sums(self.first, policy * cost), precision=precision)
+
+    def _rough_values(self, policy: Floats, cost: Floats) -> Floats:
+        step_cost = state_sums(self.first, policy * cost)
+        if not self.dynamics.running.all() or self.workspace.is_slow(self.discount):
+            return super()._rough_values(policy, cost)
+        # Here a constant changes no advantage, and a small residual means a small error.
+        chain = Chain(self.workspace, policy, self.discount)
+        return chain.approximate(step_cost - step_cost.mean(), 0.01)

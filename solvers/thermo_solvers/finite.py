@@ -44,7 +44,9 @@ class FiniteHorizon(Process):
         tolerance = accuracy.tolerance(inner(self.initial, np.abs(ahead)), rounding, magnitude)
         return Solution(values, policy, inner(self.initial, ahead), rounding, tolerance)
 
-    def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
+    def visits(
+        self, policy: Floats, near: Floats | None = None, precision: float = 1e-12
+    ) -> Visits:
         occupancy, mass = np.empty(len(policy)), self.initial
         for stage, _, pairs in self._slices:
             occupancy[pairs] = spread(stage.first, mass) * policy[pairs]

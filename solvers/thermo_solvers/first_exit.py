@@ -49,7 +49,9 @@ class FirstExit(Stationary):
         values = np.where(can_end, live.values, np.inf)
         return Solution(values, policy, value, live.gap, live.tolerance)
 
-    def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
+    def visits(
+        self, policy: Floats, near: Floats | None = None, precision: float = 1e-12
+    ) -> Visits:
         long_run = LongRun(self.workspace, policy)
         passage = long_run.passage(self.initial)
         occupancy = self._on_pairs(policy, passage * ~long_run.recurrent)

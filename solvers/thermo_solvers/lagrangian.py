@@ -11,7 +11,7 @@ from thermo_solvers.loops import UnboundedLoopError
 from thermo_solvers.process import Blend, Process, Visits, log_policy
 
 # Bellman solves inside a constrained one must be much sharper than its own tolerance.
-INNER_RELATIVE = 1e-11
+SHARP = 1e-11
 # A total that cancels to nothing is known only to this share of the sum of its parts' sizes.
 CANCELLATION = 1e-10
 
@@ -49,6 +49,7 @@ class Column:
     sizes: Floats  # the sum of the sizes of each total's parts
     bound: float  # the dual function, rounded down
     slack: float = 0.0  # how far it may have been rounded down
+    precision: float = SHARP
     loop: UnboundedLoopError | None = None
 
 
@@ -105,13 +106,16 @@ class Lagrangian:
         typical = np.where(self.typical > 0, self.typical, 1.0)
         return np.asarray(typical[0] / typical[1:])
 
-    def minimise(self, multipliers: Floats, objective_weight: float = 1.0) -> Column:
+    def minimise(
+        self, multipliers: Floats, objective_weight: float = 1.0, precision: float = SHARP
+    ) -> Column:
+        """A column less than `SHARP` in ``precision`` can guide a step, but is no answer."""
         weights = np.append(objective_weight, multipliers)
         cost = np.zeros(len(self.functionals[0].cost))
         for weight, functional in zip(weights, self.functionals, strict=True):
             if weight:
                 cost += weight * functional.cost
-        accuracy = Accuracy(relative=INNER_RELATIVE, deadline=self.accuracy.deadline)
+        accuracy = Accuracy(relative=precision, deadline=self.accuracy.deadline)
         start = self._values if objective_weight else None
         try:
             best = self.process.optimise(cost, float(weights @ self.temperatures), accuracy, start)
@@ -119,15 +123,16 @@ class Lagrangian:
             rates, sizes = self._totals(loop.policy, Visits(loop.ray))
             return Column(multipliers, loop.policy, rates, sizes, -np.inf, loop=loop)
         del cost
-        visits = self.process.visits(best.policy, self.occupancy)
+        visits = self.process.visits(best.policy, self.occupancy, precision / 4)
         self.occupancy = visits.occupancy
         totals, sizes = self._totals(best.policy, visits)
         bound = best.bound + float(weights @ self.constants)
         slack = min(best.gap, best.tolerance)
-        column = Column(multipliers, best.policy, totals + self.constants, sizes, bound, slack)
+        totals += self.constants
+        column = Column(multipliers, best.policy, totals, sizes, bound, slack, precision)
         if objective_weight:
             self._values = best.values
-            if self.best is None or bound > self.best.bound:
+            if precision == SHARP and (self.best is None or bound > self.best.bound):
                 self.best = column
         return column
 

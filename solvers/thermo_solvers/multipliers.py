@@ -6,41 +6,62 @@ the constraints' advantages, over the temperature.
 
 import numpy as np
 
-from thermo_solvers.dynamics import spread, state_sums
 from thermo_solvers.kernels import Floats
-from thermo_solvers.lagrangian import Answer, Column, Lagrangian
+from thermo_solvers.lagrangian import SHARP, Answer, Column, Lagrangian
 
 MOST_SOLVES = 60
 # A multiplier may grow by this factor in a step; so many such steps in a row suggest infeasibility.
 GROWTH, MOST_GROWING_STEPS = 4.0, 7
-CURVATURE_PRECISION = 1e-5
+ROUGHEST = 1e-3
+
+
+def precision_for(lagrangian: Lagrangian, multipliers: Floats, error: float = 1.0) -> float:
+    """How sharply to solve, a step after the constraints were off by this share.
+
+    The step should square the error, and a cold policy magnifies any error in the values.
+    """
+    weights = np.append(1.0, multipliers)
+    warmth = (weights @ lagrangian.temperatures) / (np.abs(weights) @ lagrangian.typical or 1.0)
+    precision = float(min(ROUGHEST, error**2 / 10) * min(warmth, 1.0))
+    return precision if precision > 30 * SHARP else SHARP
 
 
 def ascend(lagrangian: Lagrangian, column: Column) -> Answer | None:
     """Climb from the latest column. None if the dual has a kink or no top in reach."""
     solves = growing = 0
     trust = 1.0  # the share of the longest step that has lately been safe
-    while not (answer := lagrangian.answer(column)).met:
+    while not column.loop:
+        answer, multipliers = lagrangian.answer(column), column.multipliers
+        if answer.met and column.precision == SHARP:
+            return answer
+        binding = lagrangian.equality | (multipliers > 0) | (column.totals[1:] > 0)
+        error = (np.abs(column.totals[1:]) / (column.sizes[1:] + 1e-300))[binding].max(initial=0.0)
+        if column.precision > SHARP and (error < column.precision or trust < 1):
+            column = lagrangian.minimise(multipliers)
+            continue
         if growing > MOST_GROWING_STEPS or not _temperature(lagrangian, column) > 0:
-            return None
-        reach = np.maximum(GROWTH * np.abs(column.multipliers), lagrangian.natural)
+            break
+        reach = np.maximum(GROWTH * np.abs(multipliers), lagrangian.natural)
         step = _step(lagrangian, column, trust * reach)
         growing = growing + 1 if (np.abs(step) > 0.99 * reach).any() else 0
         slope, trust = float(step @ column.totals[1:]), min(3 * trust, 1.0)
-        while True:
+        precision = min(precision_for(lagrangian, multipliers + step, error), column.precision)
+        while solves < MOST_SOLVES and slope > 0 and not lagrangian.accuracy.expired:
             solves += 1
-            if solves > MOST_SOLVES or lagrangian.accuracy.expired or not slope > 0:
-                return None
-            trial = lagrangian.minimise(column.multipliers + step)
+            trial = lagrangian.minimise(multipliers + step, precision=precision)
             rise = trial.bound - column.bound + trial.slack + column.slack
             end_slope = float(step @ trial.totals[1:])
             if rise >= 0 and end_slope > -0.9 * slope:
+                column = trial
                 break
             shrink = min(max(slope / max(slope - end_slope, slope), 0.1), 0.5)
             step, slope = shrink * step, shrink * slope
             trust = float(np.abs(step / reach).max())
-        column = trial
-    return answer
+        else:
+            break
+    if column.precision > SHARP:
+        lagrangian.minimise(column.multipliers)  # leaves a bound for whatever comes next
+    return None
 
 
 def _temperature(lagrangian: Lagrangian, column: Column) -> float:
@@ -73,13 +94,8 @@ def _step(lagrangian: Lagrangian, column: Column, reach: Floats) -> Floats:
 def _curvature(lagrangian: Lagrangian, column: Column) -> Floats:
     process, policy, occupancy = lagrangian.process, column.policy, lagrangian.occupancy
     assert occupancy is not None
-    advantages = []
-    for constraint in lagrangian.functionals[1:]:
-        cost = constraint.per_pair(policy)
-        values = process.values(policy, cost, CURVATURE_PRECISION)
-        advantage = process.lookahead(np.where(np.isfinite(values), values, 0.0))
-        advantage += cost
-        advantage -= spread(process.first, state_sums(process.first, policy * advantage))
-        advantages.append(advantage)
+    advantages = [
+        process.advantages(policy, each.per_pair(policy)) for each in lagrangian.functionals[1:]
+    ]
     products = [[np.einsum("i,i,i", occupancy, a, b) for a in advantages] for b in advantages]
-    return np.array(products) / _temperature(lagrangian, column)
+    return np.asarray(np.array(products) / _temperature(lagrangian, column))

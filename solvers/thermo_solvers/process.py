@@ -9,7 +9,7 @@ import numpy as np
 
 from thermo_solvers.accuracy import Accuracy, Solution
 from thermo_solvers.backup import Step
-from thermo_solvers.dynamics import Dynamics, normalised, spread, summation, uniform
+from thermo_solvers.dynamics import Dynamics, normalised, spread, state_sums, summation, uniform
 from thermo_solvers.graph import reachable
 from thermo_solvers.kernels import Floats, Indices, Integers, Mask, inner
 from thermo_solvers.newton import Certify, Newton
@@ -66,8 +66,10 @@ class Process(ABC):
         """Solve the Bellman equation, from the values ``start`` if given."""
 
     @abstractmethod
-    def visits(self, policy: Floats, near: Floats | None = None) -> Visits:
-        """The policy's occupancy. That of a similar policy, ``near``, saves time."""
+    def visits(
+        self, policy: Floats, near: Floats | None = None, precision: float = 1e-12
+    ) -> Visits:
+        """The policy's occupancy. A similar one, ``near``, or less ``precision`` saves time."""
 
     @abstractmethod
     def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
@@ -88,6 +90,17 @@ class Process(ABC):
     @abstractmethod
     def flow(self) -> tuple[Any, Floats]:
         """``matrix @ occupancy == rhs``, which with ``occupancy >= 0`` describes all policies."""
+
+    def advantages(self, policy: Floats, cost: Floats) -> Floats:
+        """Roughly, each pair's Q value less the policy's mean at its node."""
+        result = self.lookahead(self._rough_values(policy, cost))
+        result += cost
+        result -= spread(self.first, state_sums(self.first, policy * result))
+        return result
+
+    def _rough_values(self, policy: Floats, cost: Floats) -> Floats:
+        values = self.values(policy, cost, precision=1e-6)
+        return np.where(np.isfinite(values), values, 0.0)
 
     def uniform_policy(self) -> Floats:
         return uniform(self.first)

@@ -95,9 +95,7 @@ def read_transitions(transitions: Any, layout: Layout | None) -> Transitions:
         _check_axes(shape, layout)
         transitions = transitions.reshape(-1, shape[2])
     elif len(shape) != 2 or 0 in shape or shape[0] % shape[1]:
-        raise ModelError(
-            f"transitions has shape {shape}. It must be (S, A, S), or (S * A, S) with row s * A + a."
-        )
+        raise ModelError(f"transitions has shape {shape}. It must be (S, A, S), or (S * A, S).")
     n_actions = transitions.shape[0] // shape[-1]
     return Transitions(Rows.of(transitions, "transitions"), n_actions, action_first)
 

@@ -63,7 +63,9 @@ class Pairs:
         return owners(self.first).astype(np.int64) * self.actions.size + self.choices
 
     def gather(self, table: Floats) -> Floats:
-        """Each pair's entry. A view of the table, when every pair exists."""
+        """Each pair's entry of a dense or (A,) table. Just a view, if every pair exists."""
+        if table.ndim == 1:
+            return table[self.choices]
         return table.ravel() if self.complete else table.ravel()[self.positions()]
 
     def scatter(self, per_pair: Any, what: str, fill: float = 0) -> Any:

@@ -17,7 +17,7 @@ from thermo_mdp.errors import ModelError, SolverError
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.occupancy import limit, state_over
 from thermo_mdp.programs.routes import by_bellman, by_multipliers
-from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy
 from thermo_solvers.dynamics import normalised
 from thermo_solvers.kernels import Floats
 from thermo_solvers.lagrangian import Answer, Column, Lagrangian, over
@@ -62,15 +62,24 @@ def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[st
         raise
     dual = _dual_near(lagrangian, multipliers)
     otherwise = lowered.process.default_policy() if dual.loop else dual.policy
-    answers = []
+    answers: list[Answer] = []
     for level in NOISE_LEVELS:
         blend = lowered.process.recover(occupancy, otherwise, level * unit)
         answers.append(lagrangian.assess(blend, dual))
         if answers[-1].met:
             return answers[-1]
-    if not accuracy.expired:
-        by_multipliers(lowered, accuracy)  # as above
-    return min(answers, key=lambda answer: answer.shortfall)
+    closest = min(answers, key=lambda answer: answer.shortfall)
+    # Rough multipliers give a loose bound, and misprice a violation. This also raises if the
+    # program is at fault.
+    exact = by_multipliers(lowered, replace(accuracy, relative=DEFAULT_RELATIVE))
+    if not exact.met:
+        return closest
+    prices = np.nan_to_num(exact.multipliers, posinf=0.0)
+    return lagrangian.assess(closest.blend, _bound(exact.value - exact.gap, exact.gap, prices))
+
+
+def _bound(bound: float, slack: float, multipliers: Floats) -> Column:
+    return Column(multipliers, np.zeros(0), np.zeros(0), np.zeros(0), bound, slack)
 
 
 def _unconstrained(
@@ -88,10 +97,10 @@ def _unconstrained(
         assert exact.values is not None
         ends = np.isfinite(exact.values)
         gap = float(np.abs(values[ends] - exact.values[ends]).max()) + exact.gap
-        tolerance = accuracy.tolerance(float(np.abs(exact.values[ends]).max()), exact.gap, np.inf)
+        size = float(np.abs(exact.values[ends]).max())
+        tolerance = accuracy.tolerance(size, exact.gap, size)
         return Answer([(1.0, policy)], np.inf, gap, tolerance, over(gap, tolerance), values=values)
-    nothing = np.zeros(0)
-    dual = Column(nothing, policy, nothing, nothing, exact.value - exact.gap / 2, exact.gap)
+    dual = _bound(exact.value - exact.gap / 2, exact.gap, np.zeros(0))
     return replace(lagrangian.assess([(1.0, policy)], dual), values=values)
 
 

@@ -50,32 +50,31 @@ class PolicyKL(Term):
         self._prior = prior if is_fixed else own_copy(prior, f"The prior of {self!r}")
 
     def entropic_form(self, model: Model) -> EntropicForm:
-        return _divergence_from(self._prior_on(model))
-
-    def _prior_on(self, model: Model) -> Floats:
         pairs, prior, what = model.pairs, self._prior, f"The prior of {self!r}"
         if prior is None:
-            return uniform(pairs.first)
-        if isinstance(prior, Policy):
-            return prior._weights_on(pairs, what)[0]
-        axes = [pairs.actions] if prior.ndim == 1 else [pairs.states, pairs.actions]
-        table = as_floats(aligned(prior, what, *axes), what)
+            per_pair = model.per_pair(lambda stage: _surprise(uniform(stage.pairs.first)))
+        elif isinstance(prior, Policy):
+            per_pair = _surprise(prior._weights_on(pairs, what)[0])
+        elif (table := self._table(model, what)).ndim == 3:
+            per_pair = _surprise(pairs.gather(table))
+        else:
+            per_pair = model.per_pair(lambda stage: _surprise(stage.pairs.gather(table)))
+        return EntropicForm(per_pair, 1.0)
+
+    def _table(self, model: Model, what: str) -> Floats:
+        pairs, subject = model.pairs, f"the prior of {self!r}"
+        axes = [pairs.actions] if self._prior.ndim == 1 else [pairs.states, pairs.actions]
+        table = as_floats(aligned(self._prior, what, *axes), what).copy()
         if table.shape not in (pairs.shape, pairs.shape[-2:], pairs.shape[-1:]):
             raise ModelError(
                 f"{what} has shape {table.shape}. It must be {pairs.shape[-1:]} or {pairs.shape}."
             )
         if table.ndim == 1:
-            return np.asarray(
-                as_distributions(table, lambda _: f"the prior of {self!r}")[pairs.choices]
-            )
+            return as_distributions(table, lambda _: subject)
         # Rows of terminal states are never used, and often left blank.
-        table = table.copy()
         table[..., model.terminal_states, :] = 1 / model.n_actions
         describe = pairs.describe_node if table.ndim == 3 else pairs.states.describe
-        table = as_distributions(table, lambda row: f"the prior of {self!r} in {describe(row)}")
-        if table.ndim == 3:
-            return pairs.gather(table)
-        return model.per_pair(lambda stage: stage.pairs.gather(table))
+        return as_distributions(table, lambda row: f"{subject} in {describe(row)}")
 
 
 class TransitionKL(Term):
@@ -92,7 +91,7 @@ class TransitionKL(Term):
     default_name = "transition_kl"
 
     def entropic_form(self, model: Model) -> EntropicForm:
-        return _divergence_from(model.per_pair(self._passive))
+        return EntropicForm(model.per_pair(lambda stage: _surprise(self._passive(stage))), 1.0)
 
     def _passive(self, stage: Stage) -> Floats:
         if stage.passive is None:
@@ -103,6 +102,6 @@ class TransitionKL(Term):
         return stage.passive
 
 
-def _divergence_from(prior: Floats) -> EntropicForm:
+def _surprise(prior: Floats) -> Floats:
     with np.errstate(divide="ignore"):
-        return EntropicForm(-np.log(prior), 1.0)
+        return -np.log(prior)
