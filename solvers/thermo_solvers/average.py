@@ -11,7 +11,7 @@ from thermo_solvers.dynamics import normalised, spread, state_sums
 from thermo_solvers.kernels import Floats, Integers, Mask, inner
 from thermo_solvers.long_run import RESTART_RATE, LongRun
 from thermo_solvers.newton import Newton
-from thermo_solvers.process import Blend, Stationary, Visits
+from thermo_solvers.process import ROUGH, Blend, Stationary, Visits
 from thermo_solvers.pruning import repeated_backup
 
 # Classes that exchange less than this share of the mass are taken to be separate.
@@ -64,14 +64,18 @@ class Average(Stationary):
         self, policy: Floats, near: Floats | None = None, precision: float = 1e-12
     ) -> Visits:
         long_run = LongRun(self.workspace, policy)
-        mass = long_run.stationary(None if near is None else state_sums(self.first, near))
+        start = None if near is None else state_sums(self.first, near)
+        mass = long_run.stationary(start, checked=precision < ROUGH)
         if long_run.count > 1:
             mass = mass * long_run.class_totals(long_run.passage(self.initial))
-        return Visits(self._on_pairs(policy, mass))
+        return Visits(self._on_pairs(policy, mass), reliable=long_run.reliable)
 
     def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
         long_run = LongRun(self.workspace, policy)
-        stationary, step_cost = long_run.stationary(), state_sums(self.first, policy * cost)
+        stationary, step_cost = (
+            long_run.stationary(checked=False),
+            state_sums(self.first, policy * cost),
+        )
         gains = long_run.class_totals(stationary * step_cost)
         if long_run.count == 1:
             gains[:] = inner(stationary, step_cost)

@@ -91,6 +91,9 @@ class ColumnGeneration:
                 return
             centre = best.multipliers if best else mix.prices
             self.add(column := lagrangian.minimise(mix.prices + smoothing * (centre - mix.prices)))
+            if not np.isfinite(column.totals).all():
+                smoothing = (1 + smoothing) / 2
+                continue
             priced = column.totals[0] + mix.prices @ column.totals[1:]
             if column.loop:
                 cuts = priced < -1e-12 * (column.sizes[0] + np.abs(mix.prices) @ column.sizes[1:])

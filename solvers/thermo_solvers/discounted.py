@@ -6,10 +6,7 @@ from thermo_solvers.chain import Chain
 from thermo_solvers.dynamics import state_sums
 from thermo_solvers.graph import reachable
 from thermo_solvers.kernels import EPSILON, Floats, Integers, inner
-from thermo_solvers.process import Stationary, Visits
-
-# Beyond this precision only a guide is wanted, so a well-mixed residual may stand for the error.
-ROUGH = 1e-11
+from thermo_solvers.process import ROUGH, Stationary, Visits
 
 
 class Discounted(Stationary):
@@ -42,6 +39,7 @@ class Discounted(Stationary):
     ) -> Visits:
         chain = Chain(self.workspace, policy, self.discount)
         start = None if near is None else state_sums(self.first, near)
+        # For a rough guide, the residual of a well-mixed chain may stand for its error.
         if precision < ROUGH or self.workspace.is_slow(self.discount):
             precision = max(precision * (1 - self.discount), EPSILON)
         state_visits = chain.solve(self.initial, transposed=True, precision=precision, start=start)

@@ -55,10 +55,12 @@ class FirstExit(Stationary):
         long_run = LongRun(self.workspace, policy)
         passage = long_run.passage(self.initial)
         occupancy = self._on_pairs(policy, passage * ~long_run.recurrent)
+        arrived = passage[long_run.recurrent | ~self.dynamics.running].sum()
+        reliable = abs(arrived - 1) < 1e-6 and passage.min() > -1e-6 * passage.max()
         if not passage[long_run.recurrent].any():
-            return Visits(occupancy)
-        rates = long_run.stationary() * long_run.class_totals(np.abs(passage))
-        return Visits(occupancy, self._on_pairs(policy, rates))
+            return Visits(occupancy, None, reliable)
+        rates = long_run.stationary(checked=False) * long_run.class_totals(np.abs(passage))
+        return Visits(occupancy, self._on_pairs(policy, rates), reliable)
 
     def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
         long_run = LongRun(self.workspace, policy)

@@ -9,6 +9,7 @@ from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.kernels import Floats, inner
 from thermo_solvers.loops import UnboundedLoopError
 from thermo_solvers.process import Blend, Process, Visits, log_policy
+from thermo_solvers.refinement import optimise, typical_size
 
 # Bellman solves inside a constrained one must be much sharper than its own tolerance.
 SHARP = 1e-11
@@ -33,10 +34,7 @@ class Functional:
         return result
 
     def typical(self) -> float:
-        """The size of one step's contribution, unmoved by a few huge penalties."""
-        sizes = self.cost[self.cost != 0]
-        sample = np.abs(sizes[:: len(sizes) // 1000 | 1])
-        return (float(np.median(sample)) if len(sample) else 0.0) + abs(self.temperature)
+        return typical_size(self.cost) + abs(self.temperature)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +116,7 @@ class Lagrangian:
         accuracy = Accuracy(relative=precision, deadline=self.accuracy.deadline)
         start = self._values if objective_weight else None
         try:
-            best = self.process.optimise(cost, float(weights @ self.temperatures), accuracy, start)
+            best = optimise(self.process, cost, float(weights @ self.temperatures), accuracy, start)
         except UnboundedLoopError as loop:
             rates, sizes = self._totals(loop.policy, Visits(loop.ray))
             return Column(multipliers, loop.policy, rates, sizes, -np.inf, loop=loop)
@@ -132,7 +130,8 @@ class Lagrangian:
         column = Column(multipliers, best.policy, totals, sizes, bound, slack, precision)
         if objective_weight:
             self._values = best.values
-            if precision == SHARP and (self.best is None or bound > self.best.bound):
+            is_usable = precision == SHARP and np.isfinite(totals).all()
+            if is_usable and (self.best is None or bound > self.best.bound):
                 self.best = column
         return column
 
@@ -184,7 +183,7 @@ class Lagrangian:
         return Answer(blend, value, gap, tolerance, shortfall, violation, dual.multipliers)
 
     def _totals(self, policy: Floats, visits: Visits) -> tuple[Floats, Floats]:
-        if visits.endless is not None:
+        if visits.endless is not None or not visits.reliable:
             return np.full(len(self.constants), np.inf), np.zeros(len(self.constants))
         entropy = -visits.total(log_policy(policy)) if self.temperatures.any() else 0.0
         totals = [visits.total(each.cost) for each in self.functionals]

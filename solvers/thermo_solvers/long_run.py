@@ -6,11 +6,14 @@ from thermo_solvers.backup import Support
 from thermo_solvers.chain import Chain
 from thermo_solvers.dynamics import spread
 from thermo_solvers.graph import reachable, recurrent_classes
-from thermo_solvers.kernels import Floats, Mask
+from thermo_solvers.kernels import Floats, Indices, Integers, Mask, kernel
 from thermo_solvers.workspace import Workspace
 
 # Keeps the equations of a closed class regular. Solving twice squares the bias that it adds.
 RESTART_RATE = 1e-12
+AGREEMENT = 1e-8
+# In recurrent states. Elimination is dense: up to cubic time, and quadratic memory.
+ALWAYS_ELIMINATE, MOST_TO_ELIMINATE = 200, 5000
 
 
 class LongRun:
@@ -21,6 +24,7 @@ class LongRun:
         self.classes = recurrent_classes(workspace.dynamics, policy)
         self.recurrent = self.classes >= 0
         self.count = int(self.classes.max()) + 1
+        self.reliable = True
 
     def chain(self, states: Mask, discount: float = 1.0) -> Chain:
         """The policy's chain, stopped on leaving these states."""
@@ -35,14 +39,41 @@ class LongRun:
         reached = reachable(self._workspace.dynamics, initial > 0, self._policy > 0)
         return self.chain(~self.recurrent & reached).solve(initial, transposed=True) * reached
 
-    def stationary(self, near: Floats | None = None) -> Floats:
-        """Each class's own stationary distribution."""
+    def stationary(self, near: Floats | None = None, checked: bool = True) -> Floats:
+        """Each class's own stationary distribution. Clears `reliable` if it cannot be had.
+
+        Across a high barrier, a wrong split of the mass leaves no residual to see. So iterations
+        are ``checked`` from a second start, and elimination decides if the two disagree.
+        """
+        size, count = len(self.classes), np.count_nonzero(self.recurrent)
+        if count <= ALWAYS_ELIMINATE and (exact := self._by_elimination()) is not None:
+            return exact
         chain = self.chain(self.recurrent, 1 - RESTART_RATE)
-        mass = self._per_class(np.ones(len(self.classes)) if near is None else near + 1e-20)
+        mass = self._by_iteration(chain, np.ones(size) if near is None else near + 1e-20)
+        if not checked:
+            return mass
+        other = self._by_iteration(chain, np.random.default_rng(0).exponential(size=size) ** 4)
+        if np.abs(mass - other).sum() < AGREEMENT * self.count:
+            return mass
+        if count <= MOST_TO_ELIMINATE and (exact := self._by_elimination()) is not None:
+            return exact
+        self.reliable = False
+        return mass
+
+    def _by_iteration(self, chain: Chain, start: Floats) -> Floats:
+        mass = self._per_class(start)
         for _ in range(2):
             mass = chain.solve(RESTART_RATE * mass, transposed=True, precision=2e-15, start=mass)
             mass = self._per_class(np.maximum(mass, 1e-300))
         return mass
+
+    def _by_elimination(self) -> Floats | None:
+        states = np.flatnonzero(self.recurrent)
+        matrix = _dense(*self._workspace.dynamics.arrays, self._policy, states)
+        mass = np.zeros(len(self.classes))
+        mass[states], roots = _eliminate(matrix, self.classes[states])
+        # A further root means that a link underflowed.
+        return self._per_class(mass) if roots == self.count and np.isfinite(mass).all() else None
 
     def class_totals(self, per_state: Floats) -> Floats:
         """At each recurrent state, the sum over its class; 0 elsewhere."""
@@ -54,3 +85,44 @@ class LongRun:
             mass, self.class_totals(mass), out=np.zeros(len(mass)), where=self.recurrent
         )
         return result
+
+
+@kernel
+def _dense(
+    first: Indices, indptr: Indices, indices: Indices, data: Floats, policy: Floats,
+    states: Integers,
+) -> Floats:  # fmt: skip
+    """The chain among a closed set of states."""
+    place, matrix = np.zeros(len(first), np.int64), np.zeros((len(states), len(states)))
+    for row, state in enumerate(states):
+        place[state] = row
+    for row, state in enumerate(states):
+        for pair in range(first[state], first[state + 1]):
+            for entry in range(indptr[pair], indptr[pair + 1]):
+                matrix[row, place[indices[entry]]] += policy[pair] * data[entry]
+    return matrix
+
+
+@kernel
+def _eliminate(matrix: Floats, classes: Integers) -> tuple[Floats, int]:
+    """Grassmann-Taksar-Heyman elimination, which never subtracts and so keeps every digit."""
+    size = len(matrix)
+    leaving, mass, roots = np.zeros(size), np.ones(size), 0
+    for last in range(size - 1, -1, -1):
+        for column in range(last):
+            leaving[last] += matrix[last, column]
+        for row in range(last if leaving[last] else 0):
+            if matrix[row, last]:
+                share = matrix[row, last] = matrix[row, last] / leaving[last]
+                for column in range(last):
+                    matrix[row, column] += share * matrix[last, column]
+    for state in range(size):
+        roots += leaving[state] == 0
+        if leaving[state]:
+            total = 0.0
+            for row in range(state):
+                total += mass[row] * matrix[row, state]
+            mass[state] = total
+            for row in range(state + 1 if total > 1e100 else 0):
+                mass[row] /= total if classes[row] == classes[state] else 1.0
+    return mass, roots

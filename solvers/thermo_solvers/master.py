@@ -48,7 +48,7 @@ class Master:
         is_hard = np.count_nonzero(certain) == np.count_nonzero(column.policy)
         policy = np.packbits(certain) if is_hard else column.policy
         lagrangian = self._lagrangian
-        if column is lagrangian.best:
+        if column is lagrangian.best and np.isfinite(column.bound):
             optimum = np.append(column.bound, np.zeros(self._count))  # as far as is known
             self.tolerances = lagrangian.tolerances(optimum, column.sizes, column.slack)
         elif column.loop is None and not self.has_policy:
@@ -85,6 +85,8 @@ class Master:
 
     def least_objective(self, allowance: Floats) -> Mix | None:
         """Each constraint may be violated by its ``allowance``."""
+        if not self.has_policy:
+            return None
         rows, constraints = self._rows()
         best, unit = self._lagrangian.best, UNIT * self.tolerances[0]
         origin = best.bound if best and np.isfinite(best.bound) else 0.0

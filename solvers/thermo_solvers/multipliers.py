@@ -4,6 +4,8 @@ Its gradient is each constraint's excess. Its Hessian is minus the occupancy-wei
 the constraints' advantages, over the temperature.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from thermo_solvers.kernels import Floats
@@ -30,7 +32,7 @@ def ascend(lagrangian: Lagrangian, column: Column) -> Answer | None:
     """Climb from the latest column. None if the dual has a kink or no top in reach."""
     solves = growing = 0
     trust = 1.0  # the share of the longest step that has lately been safe
-    while not column.loop:
+    while not column.loop and np.isfinite(column.totals).all():
         answer, multipliers = lagrangian.answer(column), column.multipliers
         if answer.met and column.precision == SHARP:
             return answer
@@ -49,6 +51,8 @@ def ascend(lagrangian: Lagrangian, column: Column) -> Answer | None:
         while solves < MOST_SOLVES and slope > 0 and not lagrangian.accuracy.expired:
             solves += 1
             trial = lagrangian.minimise(multipliers + step, precision=precision)
+            if not np.isfinite(trial.totals).all():
+                trial = replace(trial, bound=-np.inf, totals=np.zeros(len(trial.totals)))
             rise = trial.bound - column.bound + trial.slack + column.slack
             end_slope = float(step @ trial.totals[1:])
             if rise >= 0 and end_slope > -0.9 * slope:

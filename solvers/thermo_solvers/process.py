@@ -16,6 +16,8 @@ from thermo_solvers.newton import Certify, Newton
 from thermo_solvers.workspace import Workspace
 
 SMALL_MODEL = 20_000
+# An occupancy asked for at this precision, or a looser one, only guides a step.
+ROUGH = 1e-11
 
 # One of these policies is drawn, with its weight, before the first step.
 Blend = list[tuple[float, Floats]]
@@ -26,11 +28,13 @@ class Visits:
     """How often a policy takes each pair.
 
     Where a first-exit policy may never end, ``endless`` is its rate per step in the long
-    run, and ``occupancy`` covers the steps before it settles.
+    run, and ``occupancy`` covers the steps before it settles. Visits are not ``reliable``
+    when they hinge on an event so rare that rounding swamps its chance.
     """
 
     occupancy: Floats
     endless: Floats | None = None
+    reliable: bool = True
 
     def total(self, per_pair: Floats) -> float:
         """The expected sum. A pair that is never taken adds nothing, even an infinite amount."""

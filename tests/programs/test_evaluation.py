@@ -81,3 +81,30 @@ def test_leaving_the_prior_costs_infinitely_only_where_the_policy_goes():
 def test_bad_policies(policy, cause):
     with pytest.raises(tm.ModelError, match=f"Policy 'mine'.*{cause}"):
         tm.evaluate(instance_b(horizon=2, allowed=[[1, 1], [1, 0]]), {"mine": policy})
+
+
+def test_a_run_too_long_for_floating_point_is_refused():
+    """Against a drift of 9 to 1, the time to the end grows ninefold with each state."""
+
+    def duration(size):
+        steps = 0.1 * np.eye(size, k=-1) + 0.9 * np.eye(size, k=1)
+        steps[-1, -1] = 0.9
+        model = tm.MDP(steps, costs=np.ones(size), terminal_states=[0], initial=1)
+        return tm.evaluate(model, {"drift": [0] * size}).cost.item()
+
+    assert duration(8) == pytest.approx(10 * (9**7 - 1) / 8)
+    with pytest.raises(tm.ModelError, match="so long to end"):
+        duration(30)
+
+
+@pytest.mark.parametrize("size", [41, 401])
+@pytest.mark.parametrize("barrier", [5, 25, 60])
+def test_a_double_well_has_its_boltzmann_distribution(size, barrier):
+    position = np.linspace(-1.2, 1.2, size)
+    energy = barrier * (position**2 - 1) ** 2 + position
+    neighbours = np.eye(size, k=1) + np.eye(size, k=-1)
+    metropolis = 0.5 * neighbours * np.exp(np.minimum(energy[:, None] - energy, 0))
+    metropolis += np.diag(1 - metropolis.sum(axis=1))
+    model = tm.MDP(metropolis, costs=position, average=True)
+    mean = np.average(position, weights=np.exp(-energy))
+    assert tm.evaluate(model, {"free": [0] * size}).cost.item() == pytest.approx(mean, abs=1e-7)

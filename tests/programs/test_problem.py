@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import thermo_mdp as tm
-from reference import Case, instance_b, loop
+from reference import CRITERIA, Case, instance_b, loop
 
 PLAIN, SOFT = tm.Minimize(tm.Cost()), tm.Minimize(tm.Cost() + tm.PolicyKL())
 
@@ -230,3 +230,27 @@ tm.Problem(tm.scenarios.garnet(9), tm.Minimize(tm.Cost())).solve()
 print({"cvxpy", "pandas", "networkx", "matplotlib"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("penalty", [1e6, 1e12, 1e30])
+@pytest.mark.parametrize("temperature", [0, 0.3])
+def test_a_ruinous_state_does_not_blur_the_others(criterion, penalty, temperature):
+    case = Case.random(criterion, 3, states=20, actions=3)
+    case.allowed[:], case.costs = True, case.costs + 0.4
+    case.transitions[:, :, 1] = 0
+    case.transitions /= case.transitions.sum(axis=2, keepdims=True)
+    case.transitions[:, 0] = np.eye(20)[1]
+    case.costs[1] = 1e3
+    best, values = case.optimum(temperature)
+    case.costs[1] = penalty
+    result = tm.Problem(case.model(), tm.Minimize(tm.Cost() - temperature * tm.Entropy())).solve()
+    assert abs(result.value - best) <= result.gap + 1e-12 < 1e-6
+    assert result.values[2:] - result.values[0] == pytest.approx(values[2:] - values[0], abs=1e-6)
+
+
+def test_a_barrier_too_high_for_the_bounds_is_not_called_optimal():
+    crossing = [[1 - 1e-14, 1e-14], [3e-14, 1 - 3e-14]]
+    with pytest.warns(tm.InaccurateWarning, match="rounding"):
+        result = tm.Problem(tm.MDP(crossing, costs=[0, 1], average=True), PLAIN).solve()
+    assert result.value == pytest.approx(0.25)

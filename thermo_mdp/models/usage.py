@@ -48,5 +48,11 @@ def usages(model: Model, policy: Policy) -> list[tuple[float, Usage]]:
                 f"The policy takes {pairs.actions.describe(action)} in "
                 f"{pairs.describe_node(node)}, where it is not available."
             )
-        result.append((share, Usage(model, table, probabilities, process.visits(probabilities))))
+        visits = process.visits(probabilities)
+        if not visits.reliable:
+            raise ModelError(
+                "The policy takes so long to end or to mix, some 1e10 steps or more, that "
+                "rounding swamps its totals. Give the model a discount or a horizon."
+            )
+        result.append((share, Usage(model, table, probabilities, visits)))
     return result

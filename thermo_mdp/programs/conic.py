@@ -21,8 +21,10 @@ from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy
 from thermo_solvers.dynamics import normalised
 from thermo_solvers.kernels import Floats
 from thermo_solvers.lagrangian import Answer, Column, Lagrangian, over
+from thermo_solvers.minima import soft_minima
 
 CONIC_RELATIVE = 1e-6
+COST_SHRINKAGE = 5  # both solvers take fewer steps with costs somewhat below 1
 MOST_PAIRS = 2_000_000
 SETTINGS: dict[str, dict[str, Any]] = {
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9},
@@ -92,6 +94,11 @@ def _unconstrained(
         occupancy, _, unit = _run(lowered, lagrangian, solver, options)
         policy = normalised(process.first, occupancy, policy, NOISE_LEVELS[0] * unit)
     values = process.values(policy, objective.per_pair(policy))
+    if objective.temperature and np.isfinite(values).all():
+        # A gap of 1e-11 leaves probabilities off by its square root; one backup restores them.
+        policy = objective.cost + process.lookahead(values)
+        soft_minima(process.first, 0, len(values), policy, objective.temperature, values)
+        values = process.values(policy, objective.per_pair(policy))
     if np.isinf(exact.value):
         # Some start has no way out, so compare the values of the other states.
         assert exact.values is not None
@@ -115,6 +122,7 @@ def _run(
     # Solvers do best when a state's mass and a step's cost are both near 1.
     unit = (process.rough_mass() or 1.0) / np.count_nonzero(np.diff(process.first))
     sizes = np.where(lagrangian.typical > 0, lagrangian.typical, 1.0)
+    sizes[0] *= COST_SHRINKAGE
     mass = cp.Variable(len(pairs), nonneg=not lagrangian.temperatures.any())
     total, flow = state_over(lowered, mass, pairs, 1 / unit)
     limits = [

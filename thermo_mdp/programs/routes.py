@@ -10,6 +10,7 @@ from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy, Solution
 from thermo_solvers.constrained import solve_constrained
 from thermo_solvers.kernels import inner
 from thermo_solvers.lagrangian import Answer, InfeasibleProgramError, over
+from thermo_solvers.refinement import optimise
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,10 @@ class Route:
 
 
 def by_bellman(lowered: Lowered, accuracy: Accuracy) -> Answer:
-    process, objective = lowered.process, lowered.objective
-    found = process.optimise(objective.cost, objective.temperature, accuracy)
+    objective = lowered.objective
+    found = optimise(lowered.process, objective.cost, objective.temperature, accuracy)
     is_loose = found.gap > 20 * DEFAULT_RELATIVE * abs(found.value) and accuracy.absolute
-    if (is_loose and not accuracy.expired) or (accuracy.expired and found.gap > found.tolerance):
+    if is_loose or found.gap > found.tolerance:
         found = _with_own_values(lowered, found)
     shortfall = over(found.gap, found.tolerance)
     value = found.value + objective.constant
