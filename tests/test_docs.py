@@ -1,0 +1,27 @@
+"""The manual's code and the example run as written."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PYTHON_BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
+PAGES = [ROOT / "README.md", ROOT / "docs/models.md", ROOT / "docs/programs.md"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_in_the_manual(page):
+    namespace = {}
+    exec("\n".join(PYTHON_BLOCK.findall(page.read_text(encoding="utf-8"))), namespace)
+    assert namespace["result"].status == "optimal"
+
+
+def test_the_tour(capsys):
+    runpy.run_path(str(ROOT / "examples/tour.py"), run_name="__main__")
+    table = capsys.readouterr().out
+    assert table.count(" optimal ") == 9
+    assert re.search(r"Taxi, plain +optimal +-1.263323", table)
+    assert re.search(r"Lake, plain +optimal +0.068891", table)
+    assert "falls 0.02" in table
