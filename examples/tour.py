@@ -13,7 +13,10 @@ def programs():
     yield "Taxi, plain", tm.Problem(taxi, tm.Maximize(tm.Reward()))
     yield "Taxi, maximum entropy", tm.Problem(taxi, tm.Maximize(tm.Reward() + 0.1 * tm.Entropy()))
     yield "Taxi, KL to a habit", tm.Problem(taxi, tm.Minimize(tm.Cost() + tm.PolicyKL(habit) / 5))
-    yield "Taxi, 2-nat budget", tm.Problem(taxi, tm.Maximize(tm.Reward()), [tm.PolicyKL(habit) <= 2])
+    yield (
+        "Taxi, 2-nat budget",
+        tm.Problem(taxi, tm.Maximize(tm.Reward()), [tm.PolicyKL(habit) <= 2]),
+    )
 
     env = gymnasium.make("FrozenLake-v1")
     lake = tm.MDP.from_gymnasium(env, discount=0.9)

@@ -16,6 +16,8 @@ from thermo_solvers.kernels import (
     pointers,
 )
 
+Arrays = tuple[Indices, Indices, Indices, Floats]  # the fields of a Dynamics, for a kernel
+
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
@@ -35,7 +37,7 @@ class Dynamics:
         return len(self.indptr) - 1
 
     @property
-    def arrays(self) -> tuple[Indices, Indices, Indices, Floats]:
+    def arrays(self) -> Arrays:
         return self.first, self.indptr, self.indices, self.data
 
     @property

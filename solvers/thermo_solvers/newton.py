@@ -18,6 +18,8 @@ Certify = Callable[[Step, Integers | None], tuple[float, float]]
 
 # The share of the residual that a linear solve may leave, before the steps start to gain pace.
 FORCING, MIXING_FORCING = 0.1, 0.05
+# On a tiny model a step costs more in Python than a sharp linear solve does in numba.
+TINY_MODEL, TINY_FORCING = 5000, 1e-4
 HARD_SWEEPS = 3
 # After this many steps, news is travelling too slowly, and sweeps in both directions carry it.
 PATIENCE = 14
@@ -69,7 +71,8 @@ class Newton:
         sweeper = Sweeper(ordering, cost, self._temperature, self._discount)
         if is_hard and start is None:
             sweeper.settle(values, self._goal(values, ordering.rank))
-        least, lowest, stalls, count, loosest = np.inf, np.inf, 0, 0, FORCING
+        least, lowest, stalls, count = np.inf, np.inf, 0, 0
+        loosest = FORCING if len(ordering.dynamics.data) > TINY_MODEL else TINY_FORCING
         while True:
             for _ in range(HARD_SWEEPS if is_hard and count else 0):
                 sweeper.sweep(values)
@@ -80,7 +83,7 @@ class Newton:
             needed, size = self._needed(step, ordering.rank), self._size(step)
             forcing = min(loosest, size / least) if count else loosest
             # While a better plan spreads, the residual stays large but the values keep falling.
-            level = float(values.mean())
+            level = float(values.sum()) / len(values)
             falling = step.high < size / 100 and level < lowest - 1e-6 * size
             stalls = 0 if size < least or (falling and size > 1000 * step.rounding) else stalls + 1
             least, lowest, count = min(least, size), min(lowest, level), count + 1
