@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from reference import Case
 
+from reference import Case
 from thermo_solvers.pruning import PrunedBackup
 
 
