@@ -37,6 +37,17 @@ def is_sparse(value: object) -> bool:
     return hasattr(value, "tocsr")
 
 
+def is_pandas(value: object) -> bool:
+    return hasattr(value, "iloc")
+
+
+def as_generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ModelError(f"seed must be a whole number from 0, not {seed!r}.") from None
+
+
 def as_floats(value: Any, what: str) -> Floats:
     """A float array, which may share memory with ``value``."""
     if is_sparse(value):

@@ -16,6 +16,7 @@ from thermo_solvers.pruning import repeated_backup
 
 # Classes that exchange less than this share of the mass are taken to be separate.
 WEAKEST_LINK = 1e-12
+# One minus the discount of each problem in turn. Each cuts the error by rate x mixing time.
 RATES = 1e-4, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-10, 1e-11, 1e-11, *[1e-12] * 6
 
 
@@ -72,10 +73,8 @@ class Average(Stationary):
 
     def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
         long_run = LongRun(self.workspace, policy)
-        stationary, step_cost = (
-            long_run.stationary(checked=False),
-            state_sums(self.first, policy * cost),
-        )
+        stationary = long_run.stationary(checked=False)
+        step_cost = state_sums(self.first, policy * cost)
         gains = long_run.class_totals(stationary * step_cost)
         if long_run.count == 1:
             gains[:] = inner(stationary, step_cost)

@@ -14,6 +14,7 @@ from thermo_solvers.master import Master, Mix
 # Prices are drawn this far towards the best so far, which damps their swings.
 SMOOTHING = 0.5
 BASE_ROUNDS, ROUNDS_PER_CONSTRAINT = 200, 100
+SPARE_ROUNDS = 8
 MOST_LINGERING = 14
 # A mix may use a loop that none of its policies enters. These shares of a policy that goes
 # everywhere open a way in; smaller ones cost less, but make the chain harder to evaluate.
@@ -44,20 +45,29 @@ class ColumnGeneration:
         lagrangian, master = self._lagrangian, self._master
         if not master.has_policy:
             master.add(lagrangian.measure(lagrangian.process.default_policy()))
+        stride, spare_rounds = 1.0, SPARE_ROUNDS
         for _ in range(self._rounds):
             if (mix := master.least_violation()) is None:
                 return False
-            self._mix = mix
-            if mix.value <= 0.5:
-                self._allowance = mix.value * master.tolerances[1:]
+            self._mix, self._allowance = mix, mix.value * master.tolerances[1:]
+            # Violations within tolerance still buy objective, so a few more rounds shrink them.
+            spare_rounds -= mix.value <= 0.5
+            if mix.value <= 1e-3 or spare_rounds < 0:
                 return True
             if lagrangian.accuracy.expired:
                 return False
-            margin = 0.25 * np.abs(mix.prices) @ master.tolerances[1:]
+            margin = 0.5 * np.abs(mix.prices) @ master.tolerances[1:]
             column = lagrangian.minimise(mix.prices, objective_weight=0.0)
             if column.bound > margin:
                 raise InfeasibleProgramError
             self.add(column)
+            if column.loop and lagrangian.best and mix.prices.any():
+                # A ray may add nothing new; the objective keeps a step in this direction bounded.
+                direction = mix.prices / np.abs(mix.prices / lagrangian.natural).max()
+                self.add(
+                    column := lagrangian.minimise(lagrangian.best.multipliers + stride * direction)
+                )
+                stride *= 0.3 if column.loop else 1.5
         return False
 
     def find_bound(self, ray: Column) -> None:

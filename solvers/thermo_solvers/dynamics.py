@@ -13,9 +13,9 @@ from thermo_solvers.kernels import (
     in_parallel,
     inlined,
     kernel,
-    pointers,
 )
 
+Csr = tuple[Indices, Indices, Floats]  # indptr, indices, data
 Arrays = tuple[Indices, Indices, Indices, Floats]  # the fields of a Dynamics, for a kernel
 
 
@@ -65,8 +65,8 @@ class Dynamics:
 
     def take(self, pairs: Integers) -> "Dynamics":
         """The same states with only these pairs, which must be in increasing order."""
-        first, indptr = _count_taken(self.first, self.indptr, pairs.astype(np.uint32, copy=False))
-        return Dynamics(first, indptr, *copy_rows(*self.arrays[1:], pairs, indptr)[:2])
+        pairs = pairs.astype(np.uint32, copy=False)
+        return Dynamics(_count_taken(self.first, pairs), *copy_rows(*self.arrays[1:], pairs))
 
     def matrix(self) -> Any:
         """A SciPy view of shape (pairs, states)."""
@@ -119,17 +119,18 @@ def normalised(first: Indices, mass: Floats, otherwise: Floats, least: float = 0
     return result
 
 
-def copy_rows(
-    indptr: Indices, indices: Indices, data: Floats, rows: Integers, target: Indices | None = None
-) -> tuple[Indices, Floats, Indices]:
-    """Indices, data and row pointers of some rows of a CSR matrix."""
-    if target is None:
-        target = pointers(indptr[1:][rows] - indptr[rows])
-    size = int(target[-1])
-    result = np.empty(size, np.uint32), np.empty(size), target
+def copy_rows(indptr: Indices, indices: Indices, data: Floats, rows: Integers) -> Csr:
+    """Some rows of a CSR matrix."""
     rows = rows.astype(np.uint32, copy=False)
-    in_parallel(_copy_rows, len(rows), 2 * size, indptr, indices, data, rows, *result)
-    return result
+    copied = room_for_rows(indptr, rows)
+    in_parallel(_copy_rows, len(rows), 2 * len(copied[2]), indptr, indices, data, rows, *copied)
+    return copied
+
+
+def room_for_rows(indptr: Indices, rows: Indices) -> Csr:
+    """A CSR matrix with the lengths of these rows, and nothing in it yet."""
+    target = _pointers_of(indptr, rows)
+    return target, np.empty(target[-1], np.uint32), np.empty(target[-1])
 
 
 @inlined
@@ -161,23 +162,29 @@ def _expect(
 
 
 @kernel
-def _count_taken(first: Indices, indptr: Indices, pairs: Indices) -> tuple[Indices, Indices]:
-    new_first = np.zeros(len(first), np.uint32)
-    new_indptr = np.zeros(len(pairs) + 1, np.uint32)
-    taken = 0
+def _count_taken(first: Indices, pairs: Indices) -> Indices:
+    new_first, taken = np.zeros(len(first), np.uint32), 0
     for state in range(1, len(first)):
         while taken < len(pairs) and pairs[taken] < first[state]:
-            pair = pairs[taken]
-            new_indptr[taken + 1] = new_indptr[taken] + indptr[pair + 1] - indptr[pair]
             taken += 1
         new_first[state] = taken
-    return new_first, new_indptr
+    return new_first
+
+
+@kernel
+def _pointers_of(indptr: Indices, rows: Indices) -> Indices:
+    result = np.zeros(len(rows) + 1, np.uint32)
+    total = np.int64(0)
+    for position in range(len(rows)):
+        total += np.int64(indptr[rows[position] + 1] - indptr[rows[position]])
+        result[position + 1] = total
+    return result
 
 
 @kernel
 def _copy_rows(
     start: int, stop: int, indptr: Indices, indices: Indices, data: Floats,
-    rows: Indices, new_indices: Indices, new_data: Floats, new_indptr: Indices,
+    rows: Indices, new_indptr: Indices, new_indices: Indices, new_data: Floats,
 ) -> None:  # fmt: skip
     for position in range(start, stop):
         row, slot = rows[position], np.uint64(new_indptr[position])

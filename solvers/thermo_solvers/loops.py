@@ -79,7 +79,7 @@ class Loops:
         states = self._states[start:stop]
         pairs = self._by_label[self._pair_starts[label] : self._pair_starts[label + 1]]
         first = self._dynamics.first
-        indices, data, indptr = copy_rows(*self._dynamics.arrays[1:], pairs)
+        indptr, indices, data = copy_rows(*self._dynamics.arrays[1:], pairs)
         local = self._rank[indices] - np.uint32(start)
         dynamics = Dynamics(pointers(first[states + 1] - first[states]), indptr, local, data)
         return states, pairs, Average(dynamics, np.full(len(states), 1 / len(states)))

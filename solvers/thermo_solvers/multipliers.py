@@ -5,10 +5,11 @@ the constraints' advantages, over the temperature.
 """
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from thermo_solvers.kernels import Floats
+from thermo_solvers.kernels import Floats, Mask
 from thermo_solvers.lagrangian import SHARP, Answer, Column, Lagrangian
 
 MOST_SOLVES = 60
@@ -79,27 +80,31 @@ def _step(lagrangian: Lagrangian, column: Column, reach: Floats) -> Floats:
     lowest = np.where(lagrangian.equality, -reach, -column.multipliers)
     if not lagrangian.temperatures[0]:
         lowest[lagrangian.temperatures[1:] > 0] *= 0.9  # keep some temperature
-    gradient = column.totals[1:] * reach
-    curvature = _curvature(lagrangian, column) * np.outer(reach, reach)
-    # The ridge gives a flat direction a long step, which the bounds then cut short.
-    ridge = 1e-10 * (np.diag(curvature) + np.abs(gradient).max()) + 1e-300
-    curvature += np.diag(ridge)
-    if not np.isfinite(curvature).all():
+    # A constraint with slack and no multiplier stays so; its gradient would drown the others.
+    moving = (lowest < 0) | (column.totals[1:] > 0)
+    if not moving.any():
         return np.zeros(len(reach))
+    units, floor, result = reach[moving], (lowest / reach)[moving], np.zeros(len(reach))
+    gradient = column.totals[1:][moving] * units
+    curvature = _curvature(lagrangian, column, moving) * np.outer(units, units)
+    # The ridge tames flat directions, such as redundant constraints give, and fades at the top.
+    curvature += np.diag(1e-12 * np.diag(curvature) + 1e-3 * np.abs(gradient).max() + 1e-300)
+    if not np.isfinite(curvature).all():
+        return result
     step = np.linalg.solve(curvature, gradient)
-    if (step < lowest / reach).any() or (step > 1).any():
+    if (step < floor).any() or (step > 1).any():
         root = np.linalg.cholesky(curvature)
-        target = root.T @ step
+        target = np.linalg.solve(root, gradient)
         size = np.abs(target).max()
-        step = lsq_linear(root.T / size, target / size, (lowest / reach, 1), "bvls", tol=1e-30).x
-    return np.asarray(np.maximum(step * reach, lowest))
+        step = lsq_linear(root.T / size, target / size, (floor, 1), "bvls", tol=1e-30).x
+    result[moving] = step * units
+    return np.asarray(np.maximum(result, lowest))
 
 
-def _curvature(lagrangian: Lagrangian, column: Column) -> Floats:
+def _curvature(lagrangian: Lagrangian, column: Column, moving: Mask) -> Floats:
     process, policy, occupancy = lagrangian.process, column.policy, lagrangian.occupancy
     assert occupancy is not None
-    advantages = [
-        process.advantages(policy, each.per_pair(policy)) for each in lagrangian.functionals[1:]
-    ]
+    constraints = compress(lagrangian.functionals[1:], moving)
+    advantages = [process.advantages(policy, each.per_pair(policy)) for each in constraints]
     products = [[np.einsum("i,i,i", occupancy, a, b) for a in advantages] for b in advantages]
     return np.asarray(np.array(products) / _temperature(lagrangian, column))

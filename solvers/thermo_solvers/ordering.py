@@ -1,13 +1,12 @@
 """An order of the states that follows the flow of value, and the guess that it suggests."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from thermo_solvers.backup import Support, myopic
-from thermo_solvers.dynamics import Dynamics, copy_rows, row_dot
+from thermo_solvers.dynamics import Dynamics, copy_rows, row_dot, state_sums, uniform
 from thermo_solvers.graph import Graph
 from thermo_solvers.kernels import Floats, Indices, Integers, kernel, pointers
 
@@ -15,23 +14,25 @@ from thermo_solvers.kernels import Floats, Indices, Integers, kernel, pointers
 class Ordering:
     """The dynamics renumbered breadth-first, backwards from the terminal states.
 
-    States that reach none follow, backwards from the one of lowest ``priority``.
+    States that reach none follow, backwards from the one with the lowest mean ``cost``.
     """
 
-    def __init__(self, graph: Graph, priority: Callable[[], Floats]) -> None:
+    def __init__(self, graph: Graph, cost: Floats | None) -> None:
         source = graph.dynamics
         usable = np.ones(source.n_pairs, bool)
         search = graph.search(~source.running, usable)
         if len(search.order) < source.n_states:
-            rest = np.flatnonzero(search.distance < 0)
-            spares = rest[np.argsort(priority()[rest], kind="stable")]
+            spares = np.flatnonzero(search.distance < 0)
+            if cost is not None:
+                means = state_sums(source.first, cost * uniform(source.first))
+                spares = spares[np.argsort(means[spares], kind="stable")]
             search = graph.search(~source.running, usable, spares)
         self.states, self.distance = search.order.astype(np.intp), search.distance
         self.rank = np.empty(source.n_states, np.intp)
         self.rank[self.states] = np.arange(source.n_states)
         first = pointers((source.first[1:] - source.first[:-1])[self.states])
         self.pairs = _pairs_of(source.first, self.states)
-        indices, data, indptr = copy_rows(*source.arrays[1:], self.pairs)
+        indptr, indices, data = copy_rows(*source.arrays[1:], self.pairs)
         _relabel(indices, self.rank)
         self.dynamics = Dynamics(first, indptr, indices, data)
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from thermo_solvers.dynamics import Csr, room_for_rows
 from thermo_solvers.kernels import EPSILON, Floats, Indices, Integers, in_parallel, kernel, pointers
-
-Csr = tuple[Indices, Indices, Floats]  # indptr, indices, data
 
 
 def compress(table: Floats) -> Csr:
@@ -20,14 +19,13 @@ def copy_normalised(
 ) -> tuple[Csr, int | None]:
     """Copy rows without their zeros. Also gives the first that is not a distribution, if any."""
     rows = rows.astype(np.uint32, copy=False)
-    target = _pointers_of(indptr, rows)
-    copied = target, np.empty(target[-1], np.uint32), np.empty(target[-1])
+    copied = room_for_rows(indptr, rows)
     source = indptr, indices, data, rows, n_columns, slack
-    reports = in_parallel(_copy_normalised, len(rows), 2 * int(target[-1]), *source, *copied)
+    reports = in_parallel(_copy_normalised, len(rows), 2 * len(copied[2]), *source, *copied)
     wrong = next((row for row, _ in reports if row >= 0), None)
     if wrong is None and any(has_zero for _, has_zero in reports):
         kept = copied[2] > 0
-        copied = pointers(kept)[target], copied[1][kept], copied[2][kept]
+        copied = pointers(kept)[copied[0]], copied[1][kept], copied[2][kept]
     return copied, wrong
 
 
@@ -41,16 +39,6 @@ def _compress(
             if table[row, column] != 0:
                 indices[slot], data[slot] = column, table[row, column]
                 slot += 1
-
-
-@kernel
-def _pointers_of(indptr: Indices, rows: Indices) -> Indices:
-    result = np.zeros(len(rows) + 1, np.uint32)
-    total = np.int64(0)
-    for position in range(len(rows)):
-        total += np.int64(indptr[rows[position] + 1] - indptr[rows[position]])
-        result[position + 1] = total
-    return result
 
 
 @kernel

@@ -2,9 +2,7 @@
 
 from functools import cached_property
 
-import numpy as np
-
-from thermo_solvers.dynamics import Dynamics, state_sums, uniform
+from thermo_solvers.dynamics import Dynamics
 from thermo_solvers.graph import Graph, radius_of_ball
 from thermo_solvers.kernels import Floats
 from thermo_solvers.krylov import Pattern
@@ -31,16 +29,7 @@ class Workspace:
     def ordering(self, cost: Floats | None = None) -> Ordering:
         """Fixed by the first call. Where nothing is terminal, cheap states come first."""
         if self._ordering is None:
-            first = self.dynamics.first
-
-            def priority() -> Floats:
-                return (
-                    np.zeros(len(first) - 1)
-                    if cost is None
-                    else state_sums(first, cost * uniform(first))
-                )
-
-            self._ordering = Ordering(self.graph, priority)
+            self._ordering = Ordering(self.graph, cost)
         return self._ordering
 
     @cached_property

@@ -115,6 +115,11 @@ def test_a_table_as_people_type_it(text):
     assert values(model) == pytest.approx([(2.8 + 0.9 * 0.4 * 12) / (1 - 0.9 * 0.6), 12, 0])
 
 
+def test_an_accent_is_the_same_however_it_is_encoded():
+    text = TABLE.replace("use", "re\u0301use", 1).replace(",use", ",r\u00e9use")
+    assert read(text).actions == ("r\u00e9use", "scrap")
+
+
 def test_numbered_states_keep_their_order_and_their_identity():
     text = "state,action,next_state,probability,cost\n1,0,0,1,2\n,,,,\n0,0,{},1,3\n"
     assert read(text.format(2), terminal_states=[2]).states == range(3)
@@ -175,6 +180,8 @@ def test_stages_that_are_models_keep_their_start_and_must_agree():
     assert values(ended) == pytest.approx(values(instance_b(horizon=2, terminal_states=[1])))
     with pytest.raises(tm.ModelError, match="Stage 1 differs from stage 0 in its discount"):
         tm.MDP.from_stages([instance_b(), instance_b(discount=0.5)])
+    with pytest.raises(tm.ModelError, match="only the last stage's are paid"):
+        tm.MDP.from_stages([instance_b(terminal_values=[1, 2]), instance_b()])
     with pytest.raises(tm.ModelError, match="Stage 1: The probabilities"):
         tm.MDP.from_stages([instance_b(), {"transitions": [[[0.5]]], "costs": [0]}])
 

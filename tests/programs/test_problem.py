@@ -62,6 +62,7 @@ def test_convexity_is_judged_on_the_sum():
         ({"method": "simplex"}, "not an installed solver.*'clarabel'"),
         ({"tol": 0}, "tol must be positive"),
         ({"time_limit": "soon"}, "time_limit must be a finite number"),
+        ({"method": "clarabel", "max_iters": 5}, "does not accept"),
         ({"eps": 1e-3}, "takes no solver options"),
     ],
 )

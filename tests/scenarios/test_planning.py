@@ -35,6 +35,11 @@ def test_walls_leave_the_start_connected(seed):
     assert np.isinf(result.values).any()
 
 
+def test_a_bad_seed():
+    with pytest.raises(tm.ModelError, match="seed must be"):
+        tm.scenarios.garnet(5, seed=-1)
+
+
 def test_too_many_walls():
     with pytest.raises(tm.ModelError, match="connects the start"):
         tm.scenarios.grid(30, blocked=0.9)

@@ -12,7 +12,7 @@ from thermo_mdp.models.embedding import embed_stage
 from thermo_mdp.models.stage import linear_stage, one_payoff, read_table
 from thermo_mdp.models.states import read_terminal
 from thermo_mdp.models.transitions import Rows
-from thermo_mdp.policies.labels import Labels
+from thermo_mdp.policies.labels import Labels, adopted
 from thermo_solvers.dynamics import Dynamics
 from thermo_solvers.kernels import pointers
 
@@ -59,7 +59,7 @@ class LinearMDP(Model):
         shape = passive.shape if is_sparse(passive) else as_floats(passive, "passive").shape
         if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
             raise ModelError(f"passive must have shape (S, S), not {shape}.")
-        labels = Labels("state", shape[0], states)
+        labels = Labels("state", shape[0], adopted(states, 0, passive, payoffs))
         terminal = read_terminal(terminal_states, labels)
         running = np.flatnonzero(~terminal)
         rows = Rows.of(read_table(passive, "passive", labels, labels), "passive")

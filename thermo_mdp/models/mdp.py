@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermo_mdp.arrays import as_floats
+from thermo_mdp.arrays import as_floats, is_pandas
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import importers
 from thermo_mdp.models.base import Model
 from thermo_mdp.models.importers.outcomes import Outcomes
 from thermo_mdp.models.stage import one_payoff, read_stage
-from thermo_mdp.models.states import is_pandas, read_terminal
+from thermo_mdp.models.states import read_terminal
 from thermo_mdp.models.transitions import Layout, read_transitions
-from thermo_mdp.policies.labels import Labels
+from thermo_mdp.policies.labels import Labels, adopted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +44,7 @@ class MDP(Model):
     layout : "state-first" or "action-first"
         The latter reads ``transitions[a, s, s']``, and 3-D payoffs likewise. Required for a dense
         array with as many actions as states.
-    states, actions : labels
+    states, actions : labels; by default, those of a pandas table of payoffs
 
     Examples
     --------
@@ -73,6 +73,10 @@ class MDP(Model):
     ) -> None:
         payoffs, what = one_payoff(costs, rewards)
         source = read_transitions(transitions, layout)
+        states, actions = (
+            adopted(states, 0, payoffs, allowed),
+            adopted(actions, 1, payoffs, allowed),
+        )
         axes = Labels("state", source.n_states, states), Labels("action", source.n_actions, actions)
         terminal = read_terminal(terminal_states, axes[0])
         stage, idle = read_stage(source, payoffs, what, allowed, terminal, *axes)
@@ -145,8 +149,8 @@ class MDP(Model):
         from scipy.sparse import csr_array
 
         payoffs, what = one_payoff(costs, rewards)
-        if is_pandas(payoffs) and payoffs.ndim == 2:
-            options = {"states": payoffs.index, "actions": payoffs.columns, **options}
+        if is_pandas(payoffs):
+            payoffs = payoffs if payoffs.ndim == 2 else payoffs.to_frame(0).T
         else:
             payoffs = np.atleast_2d(as_floats(payoffs, what))
         if payoffs.ndim != 2 or not payoffs.size:

@@ -7,9 +7,8 @@ import numpy as np
 
 from thermo_mdp.arrays import as_floats, is_sparse
 from thermo_mdp.errors import ModelError
-from thermo_mdp.models.states import aligned
 from thermo_mdp.models.transitions import Transitions, is_sparse_list, stack_sparse
-from thermo_mdp.policies.labels import Labels
+from thermo_mdp.policies.labels import Labels, aligned
 from thermo_mdp.policies.pairs import Pairs
 from thermo_solvers.dynamics import Dynamics, owners, spread, state_sums
 from thermo_solvers.kernels import Floats, Indices, Mask

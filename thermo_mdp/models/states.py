@@ -1,34 +1,14 @@
-"""Arguments that refer to states: the start, the terminal states, and labelled tables."""
+"""Arguments that refer to states: the start, the terminal states and their values."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import as_distributions, as_floats
+from thermo_mdp.arrays import as_distributions, as_floats, is_pandas
 from thermo_mdp.errors import ModelError
-from thermo_mdp.policies.labels import Labels
+from thermo_mdp.policies.labels import Labels, aligned
 from thermo_solvers.kernels import Floats, Mask
-
-
-def is_pandas(value: object) -> bool:
-    return hasattr(value, "iloc")
-
-
-def aligned(value: Any, what: str, *axes: Labels) -> Any:
-    """Put a pandas object's rows and columns in the model's order. Others pass through."""
-    if not is_pandas(value):
-        return value
-    for number, (keys, labels) in enumerate(zip(value.axes, axes, strict=False)):
-        found = [labels.find(key) for key in keys]
-        if None in found and not labels.given:
-            continue  # the model has no labels to match
-        if len(found) != labels.size or len(set(found)) != labels.size or None in found:
-            for key in keys:
-                labels.index(key, what)
-            raise ModelError(f"{what} must list each of the {labels.size} {labels.kind}s once.")
-        value = value.take(np.argsort(np.array(found)), axis=number)
-    return value.to_numpy()
 
 
 def per_state(value: Any, states: Labels, what: str) -> Floats:
@@ -76,6 +56,11 @@ def read_terminal(terminal_states: Any, states: Labels) -> Mask:
                 f"terminal_states, as a mask, needs {states.size} entries, not {len(keys)}."
             )
         return np.array(keys)
+    if len(keys) == states.size > 2 and all(key in (0, 1) for key in keys):
+        raise ModelError(
+            "terminal_states looks like a mask of 0s and 1s, but whole numbers name states. "
+            "Give booleans for a mask."
+        )
     mask[[states.index(key, "terminal_states") for key in keys]] = True
     return mask
 

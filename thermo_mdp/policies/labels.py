@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from thermo_mdp.arrays import is_pandas
 from thermo_mdp.errors import ModelError
 
 
@@ -76,3 +77,29 @@ class Labels:
     @cached_property
     def _numeric(self) -> bool:
         return any(isinstance(name, int | float) for name in self.names)
+
+
+def adopted(given: Iterable[Hashable] | None, axis: int, *tables: Any) -> Iterable[Hashable] | None:
+    """The given labels or else, so that later tables match it, those of the first pandas table."""
+    for table in tables:
+        if given is None and is_pandas(table) and table.ndim > axis:
+            names = table.axes[axis].tolist()
+            if set(names) != set(range(len(names))):
+                return list(names)
+    return given
+
+
+def aligned(value: Any, what: str, *axes: Labels) -> Any:
+    """Put a pandas object's rows and columns in the model's order. Others pass through."""
+    if not is_pandas(value):
+        return value
+    for number, (keys, labels) in enumerate(zip(value.axes, axes, strict=False)):
+        found = [labels.find(key) for key in keys]
+        if None in found and not labels.given:
+            continue  # the model has no labels to match
+        if len(found) != labels.size or len(set(found)) != labels.size or None in found:
+            for key in keys:
+                labels.index(key, what)
+            raise ModelError(f"{what} must list each of the {labels.size} {labels.kind}s once.")
+        value = value.take(np.argsort(np.array(found)), axis=number)
+    return value.to_numpy()

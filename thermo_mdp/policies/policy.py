@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermo_mdp.arrays import Frozen, as_count, as_distributions, as_floats
+from thermo_mdp.arrays import Frozen, as_count, as_distributions, as_floats, as_generator
 from thermo_mdp.errors import ModelError, UndefinedError
-from thermo_mdp.policies.labels import Labels
+from thermo_mdp.policies.labels import Labels, adopted, aligned
 from thermo_mdp.policies.pairs import Pairs
 from thermo_solvers.kernels import Floats, Indices, Integers
 
@@ -27,7 +27,7 @@ class Policy(Frozen):
     Parameters
     ----------
     probabilities : (S, A) or (T, S, A)
-    states, actions : labels, optional
+    states, actions : labels; by default, those of a DataFrame
 
     Examples
     --------
@@ -55,7 +55,9 @@ class Policy(Frozen):
                 f"A policy has shape (S, A) or (T, S, A), not {table.shape}. "
                 "For one action in each state, use Policy.deterministic."
             )
+        states, actions = adopted(states, 0, probabilities), adopted(actions, 1, probabilities)
         axes = Labels("state", table.shape[-2], states), Labels("action", table.shape[-1], actions)
+        table = as_floats(aligned(probabilities, "A policy", *axes), "A policy")
         pairs = Pairs.where(table != 0, *axes)
         table = as_distributions(table, lambda node: f"the policy in {pairs.describe_node(node)}")
         self._set(_pairs=pairs, _weights=pairs.gather(table), _idle=None)
@@ -107,7 +109,7 @@ class Policy(Frozen):
     def act(self, state: Hashable, stage: int = 0, *, seed: Seed = None) -> Any:
         """Draw an action, and return its label. In a loop, pass one Generator as ``seed``."""
         row = self.probabilities(state, stage)
-        return self._pairs.actions.names[np.random.default_rng(seed).choice(len(row), p=row)]
+        return self._pairs.actions.names[as_generator(seed).choice(len(row), p=row)]
 
     def most_likely(self) -> Integers:
         """The index of the likeliest action: (S,) or (T, S)."""
@@ -190,7 +192,7 @@ class MixturePolicy(Policy):
     def draw(self, seed: Seed = None) -> Policy:
         """The policy to follow for one run."""
         shares, policies = zip(*self._components, strict=True)
-        chosen: Policy = policies[np.random.default_rng(seed).choice(len(shares), p=shares)]
+        chosen: Policy = policies[as_generator(seed).choice(len(shares), p=shares)]
         return chosen
 
     @property

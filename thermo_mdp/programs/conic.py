@@ -138,6 +138,10 @@ def _run(
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             problem.solve(solver=solver, **settings)
+    except TypeError as error:
+        if not options:
+            raise
+        raise ModelError(f"{solver} does not accept the options {options}: {error}") from None
     except cp.SolverError as error:
         raise SolverError(f'{solver} gave no answer; try method="auto". It said: {error}') from None
     if mass.value is None or not np.isfinite(mass.value).all():

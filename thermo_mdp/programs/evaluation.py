@@ -8,9 +8,9 @@ import numpy as np
 from thermo_mdp.arrays import as_floats
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import Model
-from thermo_mdp.models.states import aligned
 from thermo_mdp.models.usage import usages
 from thermo_mdp.policies import Policy
+from thermo_mdp.policies.labels import aligned
 from thermo_mdp.programs.result import Result
 from thermo_mdp.terms import Cost, Expression, Reward, Term
 from thermo_mdp.terms.term import by_name
@@ -27,7 +27,7 @@ def evaluate(
     Parameters
     ----------
     policies : a mapping from names to a `Policy`, a `Result`, (S, A) or (T, S, A) probabilities,
-        or (S,) or (T, S) action indices
+        or (S,) or (T, S) actions
     terms : terms, or sums of them; by default the model's own cost or reward
 
     Examples
@@ -72,24 +72,32 @@ def as_policy(policy: Any, model: Model) -> Policy:
     if isinstance(policy, Result | Policy):
         return policy.policy if isinstance(policy, Result) else policy
     pairs = model.pairs
-    policy = aligned(policy, "The policy", pairs.states, pairs.actions)
-    table = as_floats(policy, "A policy").copy()
-    is_whole = np.asarray(policy).dtype.kind in "iu"
-    as_actions = is_whole and table.shape in (pairs.shape[:-1], (model.n_states,))
-    as_table = table.shape in (pairs.shape, pairs.shape[-2:])
-    if as_actions and as_table and (table.sum(axis=1) == 1).all():
+    given = aligned(policy, "The policy", pairs.states, pairs.actions)
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise ModelError(f"A policy must be a rectangular array: {error}") from None
+    as_table = array.dtype.kind in "fiubO" and array.shape in (pairs.shape, pairs.shape[-2:])
+    as_actions = array.shape in (pairs.shape[:-1], (model.n_states,))
+    if as_actions and as_table and array.dtype.kind != "f" and (array.sum(axis=1) == 1).all():
         raise ModelError(
-            f"Whole numbers of shape {table.shape} could be actions by stage, or probabilities. "
+            f"Whole numbers of shape {array.shape} could be actions by stage, or probabilities. "
             "Wrap them in Policy.deterministic(...) or Policy(...)."
         )
     # What is given for a terminal state is never used, and often left blank.
-    if as_actions:
-        table[..., model.terminal_states] = 0
-        return Policy.deterministic(table.astype(np.int64), model.n_actions)
-    if not as_table:
+    if as_table and (array.dtype.kind == "f" or not as_actions):
+        table = as_floats(array, "A policy").copy()
+        table[..., model.terminal_states, :] = 1 / model.n_actions
+        return Policy(table, states=model.states, actions=model.actions)
+    if not as_actions:
         raise ModelError(
-            f"It has shape {table.shape}. Give probabilities of shape {pairs.shape}, "
-            f"or integer action indices of shape {pairs.shape[:-1]}."
+            f"It has shape {array.shape}. Give probabilities of shape {pairs.shape}, "
+            f"or actions of shape {pairs.shape[:-1]}."
         )
-    table[..., model.terminal_states, :] = 1 / model.n_actions
-    return Policy(table, states=model.states, actions=model.actions)
+    deciding, chosen = np.ones(array.shape, bool), np.zeros(array.shape, np.int64)
+    deciding[..., model.terminal_states] = False
+    if array.dtype.kind in "iu" and not pairs.actions.given:
+        chosen[deciding] = array[deciding]
+    else:
+        chosen[deciding] = [pairs.actions.index(key) for key in array[deciding].tolist()]
+    return Policy.deterministic(chosen, model.n_actions)

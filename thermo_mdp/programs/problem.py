@@ -87,7 +87,7 @@ class Problem(Frozen):
         policy, seconds = lowered.policy(answer.blend), time.perf_counter() - started
         result = Result(self._statement, policy, answer, route.name, seconds)
         if not answer.met:
-            cause = "stopped making progress; rounding may allow no better, so try a larger tol"
+            cause = 'stopped making progress, perhaps at rounding; try a larger tol, or "clarabel"'
             if accuracy.expired:
                 cause = "ran out of time; raise time_limit"
             elif method.lower() != "auto":

@@ -13,7 +13,7 @@ from thermo_mdp.policies import Policy
 from thermo_mdp.programs.statement import Statement
 from thermo_mdp.terms import Constraint
 from thermo_solvers.dynamics import state_sums
-from thermo_solvers.kernels import Floats, inner
+from thermo_solvers.kernels import EPSILON, Floats, inner
 from thermo_solvers.lagrangian import Answer
 
 if TYPE_CHECKING:
@@ -48,12 +48,14 @@ class Result(Frozen):
     def __init__(
         self, statement: Statement, policy: Policy, answer: Answer, route: str, seconds: float
     ) -> None:
+        # A large constant in the objective can make the value coarser than the solve was.
+        rounding = EPSILON * abs(float(answer.value)) if np.isfinite(answer.value) else 0.0
         self._set(
             status="optimal" if answer.met else "inaccurate",
             value=float(statement.objective.sign * answer.value) + 0.0,
-            gap=float(answer.gap),
+            gap=max(float(answer.gap), rounding),
             violation=answer.violation,
-            tol=float(answer.tolerance),
+            tol=max(float(answer.tolerance), rounding),
             policy=policy,
             route=route,
             seconds=seconds,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import MOST_TRANSITIONS, as_count, check_size
+from thermo_mdp.arrays import MOST_TRANSITIONS, as_count, as_generator, check_size
 from thermo_mdp.models import MDP
 from thermo_mdp.scenarios.criteria import with_discount
 from thermo_solvers.kernels import Integers
@@ -25,7 +25,7 @@ def garnet(
     rows = as_count(states, "states") * as_count(actions, "actions")
     width = min(as_count(successors, "successors"), states)
     check_size(rows * width, MOST_TRANSITIONS, "The number of transitions", "Use fewer states.")
-    rng = np.random.default_rng(seed)
+    rng = as_generator(seed)
     columns = _distinct(rng, states, rows, width)
     weights = rng.standard_exponential((rows, width))
     weights /= weights.sum(axis=1, keepdims=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import MOST_TRANSITIONS, as_count, as_number, check_size
+from thermo_mdp.arrays import MOST_TRANSITIONS, as_count, as_generator, as_number, check_size
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import MDP, LinearMDP
 from thermo_mdp.scenarios.criteria import with_discount
@@ -25,7 +25,7 @@ def grid(n: int, *, blocked: float = 0.0, seed: int = 0, **options: Any) -> MDP:
     >>> grid(10)
     MDP(100 states, 4 actions, discounted, discount 0.99)
     """
-    rng = np.random.default_rng(seed)
+    rng = as_generator(seed)
     neighbours = _neighbours(_open_cells(n, blocked, rng))
     size = len(neighbours)
     successors = neighbours[:, np.array([[0, 1, 3], [1, 2, 0], [2, 3, 1], [3, 0, 2]])].reshape(

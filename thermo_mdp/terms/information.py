@@ -8,8 +8,8 @@ from thermo_mdp.arrays import as_distributions, as_floats
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import Model
 from thermo_mdp.models.stage import Stage
-from thermo_mdp.models.states import aligned
 from thermo_mdp.policies import Policy
+from thermo_mdp.policies.labels import aligned
 from thermo_mdp.terms.linear import own_copy
 from thermo_mdp.terms.term import EntropicForm, Term
 from thermo_solvers.dynamics import uniform

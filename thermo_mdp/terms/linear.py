@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import as_floats, is_sparse
+from thermo_mdp.arrays import as_floats, is_pandas, is_sparse
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import Model
 from thermo_mdp.models.stage import read_table
-from thermo_mdp.models.states import is_pandas
 from thermo_mdp.terms.term import EntropicForm, Term
 from thermo_solvers.kernels import Floats
 

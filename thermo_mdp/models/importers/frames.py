@@ -1,6 +1,7 @@
 """Tables with a row for each transition."""
 
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -44,17 +45,16 @@ def _tidy(frame: Any) -> tuple[Any, str]:
     if len(payoffs) != 1 or any(names.count(name) != 1 for name in wanted):
         raise ModelError(
             f"The table needs one column each for {', '.join(COLUMNS)}, and either reward or "
-            f"cost. Its columns are {list(frame.columns)}."
+            f"cost. Its columns are {list(frame.columns)}. If it came from a file, check "
+            "read_csv's sep= and skiprows=."
         )
     frame = frame.set_axis(names, axis=1)[wanted].apply(_stripped).dropna(how="all")
     if frame.empty:
         raise ModelError("The table has no rows.")
     if (blanks := np.argwhere(frame.isna().to_numpy())).size:
         row, column = blanks[0]
-        raise ModelError(
-            f"Row {frame.index[row]} has no {wanted[column]}. If a label is 'NA' or 'None', "
-            "read the file with keep_default_na=False."
-        )
+        hint = " If a label is 'NA' or 'None', read the file with keep_default_na=False."
+        raise ModelError(f"Row {frame.index[row]} has no {wanted[column]}.{hint * int(column < 3)}")
     return frame, payoffs[0]
 
 
@@ -63,14 +63,18 @@ def _plain(name: Any) -> str:
 
 
 def _stripped(column: Any) -> Any:
-    """Spaces around text mean nothing, and blank text is missing."""
+    """Spaces around text and the encoding of accents mean nothing, and blank text is missing."""
     import pandas as pd
 
     if column.dtype.kind != "O":
         return column
     codes, values = pd.factorize(column)
-    clean = [(value.strip() or None) if isinstance(value, str) else value for value in values]
+    clean = [_plain_text(value) if isinstance(value, str) else value for value in values]
     return pd.Series(np.fromiter([*clean, None], object)[codes], column.index, dtype=object)
+
+
+def _plain_text(text: str) -> str | None:
+    return normalize("NFC", text.strip()) or None
 
 
 def _labels(frame: Any, name: str) -> Any:
@@ -108,6 +112,6 @@ def _numbers(frame: Any, name: str) -> Floats:
     if (wrong := np.flatnonzero(np.isnan(numbers))).size:
         raise ModelError(
             f"Row {frame.index[wrong[0]]} has the {name} {frame[name].iloc[wrong[0]]!r}, which is "
-            "not a number. For decimal commas, read the file with decimal=','."
+            "not a plain number. For commas, read the file with decimal=',' or thousands=','."
         )
     return numbers

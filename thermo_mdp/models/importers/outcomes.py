@@ -8,6 +8,7 @@ from thermo_mdp.arrays import Frozen, as_floats
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models.importers.branches import from_branches
 from thermo_mdp.models.stage import one_payoff
+from thermo_mdp.policies.labels import Labels, adopted, aligned
 from thermo_solvers.kernels import Floats, Integers, Mask
 
 
@@ -34,13 +35,19 @@ def read_outcomes(
     probabilities: Any, next_states: Any, costs: Any = None, rewards: Any = None, **options: Any
 ) -> tuple[dict[str, Any], Outcomes]:
     payoffs, what = one_payoff(costs, rewards)
-    chances, payoffs = as_floats(probabilities, "probabilities"), as_floats(payoffs, what)
+    chances = as_floats(probabilities, "probabilities")
     targets, shape = as_floats(next_states, "next_states"), chances.shape
     if len(shape) != 3 or not chances.size or targets.shape != shape:
         raise ModelError(
             f"probabilities and next_states must both have shape (S, A, O), "
             f"not {shape} and {targets.shape}."
         )
+    for axis, kind in enumerate(("states", "actions")):
+        options[kind] = adopted(options.get(kind), axis, payoffs)
+    states = Labels("state", shape[0], options["states"])
+    actions = Labels("action", shape[1], options["actions"])
+    options |= {"states": states.names, "actions": actions.names}
+    payoffs = as_floats(aligned(payoffs, what, states, actions), what)
     if payoffs.shape not in (shape[:1], shape[:2], shape):
         raise ModelError(f"{what} must have shape {shape[:2]} or {shape}, not {payoffs.shape}.")
     is_state = np.isin(targets, np.arange(shape[0]))

@@ -10,6 +10,7 @@ from thermo_mdp.models.stage import Stage
 from thermo_mdp.models.states import read_terminal
 from thermo_mdp.policies.labels import Labels
 from thermo_solvers.dynamics import spread
+from thermo_solvers.kernels import Floats
 
 WHOLE_MODEL = "initial", "discount", "terminal_values"
 EVERY_STAGE = "terminal_states", "states", "actions", "layout"
@@ -34,10 +35,18 @@ def read_stages(
             "actions": tuple(model.actions) == tuple(first.actions),
             "terminal states": model.terminal_states.tolist() == first.terminal_states.tolist(),
             "discount": "discount" in options or model.discount == first.discount,
+            "initial": "initial" in options
+            or _agrees(model.initial, first.initial, 1 / model.n_states),
             "sign (costs or rewards)": model._sign == first._sign,
         }.items():
             if not same:
                 raise ModelError(f"Stage {index} differs from stage 0 in its {name}.")
+        if "terminal_values" not in options and not _agrees(
+            model.terminal_values, last.terminal_values, 0
+        ):
+            raise ModelError(
+                f"Stage {index} has terminal_values, but only the last stage's are paid."
+            )
     states = Labels("state", first.n_states, options.get("states", first.states))
     actions = Labels("action", first.n_actions, options.get("actions", first.actions))
     terminal = read_terminal(options.get("terminal_states"), states)
@@ -58,6 +67,10 @@ def read_stages(
         "discount": options.get("discount", first.discount),
         "terminal_values": options.get("terminal_values", last.terminal_values),
     }
+
+
+def _agrees(own: Floats, used: Floats, default: float) -> bool:
+    return bool((own == used).all() or (own == default).all())
 
 
 def _as_model(index: int, entry: Any, build: Callable[..., Model], shared: dict[str, Any]) -> Model:
