@@ -130,7 +130,10 @@ def copy_rows(indptr: Indices, indices: Indices, data: Floats, rows: Integers) -
 def room_for_rows(indptr: Indices, rows: Indices) -> Csr:
     """A CSR matrix with the lengths of these rows, and nothing in it yet."""
     target = _pointers_of(indptr, rows)
-    return target, np.empty(target[-1], np.uint32), np.empty(target[-1])
+    size = int(target[-1])
+    # One block takes fewer page faults than two, and those are a good part of a quick solve.
+    block = np.empty(size + (size + 1) // 2)
+    return target, block[size:].view(np.uint32)[:size], block[:size]
 
 
 @inlined
