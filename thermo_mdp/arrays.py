@@ -1,9 +1,10 @@
 """Reading users' numbers, limiting their size, and keeping them from change."""
 
+import importlib
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,11 +26,30 @@ class Frozen:
                 value.flags.writeable = False
         vars(self).update(fields)
 
+    def _with(self, **fields: Any) -> Self:
+        """A copy that shares all other fields, cached ones too."""
+        result = object.__new__(type(self))
+        vars(result).update(vars(self))
+        result._set(**fields)
+        return result
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A {type(self).__name__} cannot be changed; build a new one.")
+
+
+def optional_module(name: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f'This needs {error.name}. Install it with: pip install "thermo-mdp[{extra}]"'
+        ) from None
 
 
 def is_sparse(value: object) -> bool:
@@ -69,6 +89,12 @@ def as_number(value: Any, what: str) -> float:
         value = value.item()
     if not isinstance(value, Real) or not math.isfinite(value):
         raise ModelError(f"{what} must be a finite number, not {value!r}.")
+    return float(value)
+
+
+def as_probability(value: Any, what: str) -> float:
+    if not 0 <= as_number(value, what) <= 1:
+        raise ModelError(f"{what} must lie between 0 and 1, not {value!r}.")
     return float(value)
 
 

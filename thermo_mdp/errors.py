@@ -1,5 +1,7 @@
 """Errors and warnings."""
 
+from typing import Any
+
 
 class ThermoMDPError(Exception):
     """The base of every error that this library raises on purpose."""
@@ -7,6 +9,22 @@ class ThermoMDPError(Exception):
 
 class ModelError(ThermoMDPError, ValueError):
     """A model, term, policy or option is not valid."""
+
+
+class ImpossibleDataError(ModelError):
+    """A belief was told of an outcome that it rules out."""
+
+
+class AgentError(ThermoMDPError):
+    """An agent failed in a comparison. ``report`` holds the runs that had finished, if any."""
+
+    report: Any = None
+
+    @staticmethod
+    def of(context: str, cause: Exception) -> "AgentError":
+        """A refusal on size keeps its class."""
+        kind = AgentTooLargeError if isinstance(cause, TooLargeError) else AgentError
+        return kind(f"{context} {type(cause).__name__}: {cause}")
 
 
 class NotConvexError(ThermoMDPError):
@@ -30,6 +48,10 @@ class UnboundedError(ThermoMDPError):
 
 class TooLargeError(ThermoMDPError):
     """A request is past a size limit. Nothing of that size has been allocated."""
+
+
+class AgentTooLargeError(AgentError, TooLargeError):
+    """An agent in a comparison is past a size limit."""
 
 
 class SolverError(ThermoMDPError):

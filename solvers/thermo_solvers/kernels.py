@@ -20,6 +20,10 @@ Indices = NDArray[np.uint32]
 EPSILON = float(np.finfo(np.float64).eps)
 # Handing work to another thread costs about as much as this many multiply-adds.
 WORK_PER_THREAD = 100_000
+OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+# In a kernel, int() keeps a number's width, and each width is compiled apart.
+signed = cast(Callable[[Any], int], np.int64)
+unsigned = cast(Callable[[Any], int], np.uint64)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Output = TypeVar("Output")
@@ -28,8 +32,8 @@ Output = TypeVar("Output")
 def kernel(function: Function, reorder: bool = False) -> Function:
     """Compile with numba. Infinities and NaN keep their meaning; sums may ``reorder``."""
     freedoms = {"contract", "reassoc"} if reorder else {"contract"}
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(fastmath=freedoms, **options)(function))
+    options = OPTIONS | {"fastmath": freedoms, "cache": True, "nogil": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def inlined(function: Function) -> Function:
@@ -71,6 +75,13 @@ def inner(left: Floats, right: Floats) -> float:
     for index in range(len(left)):
         total += left[index] * right[index]
     return total
+
+
+@inlined
+def copy_into(target: Floats, source: Floats) -> None:
+    """Assigning to a slice would take a second longer to compile."""
+    for index in range(len(source)):
+        target[index] = source[index]
 
 
 def pointers(counts: Integers | Mask) -> Indices:

@@ -37,6 +37,17 @@ class Functional:
         return typical_size(self.cost) + abs(self.temperature)
 
 
+def combined(parts: Sequence[tuple[float, Functional]], constant: float = 0.0) -> Functional:
+    """A weighted sum."""
+    cost, temperature = np.zeros(len(parts[0][1].cost)), 0.0
+    for weight, functional in parts:
+        if weight:
+            cost += weight * functional.cost
+            temperature += weight * functional.temperature
+            constant += weight * functional.constant
+    return Functional(cost, float(temperature), float(constant))
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """A policy that minimises the Lagrangian, or a ray along which it has no minimum."""
@@ -49,6 +60,11 @@ class Column:
     slack: float = 0.0  # how far it may have been rounded down
     precision: float = SHARP
     loop: UnboundedLoopError | None = None
+
+
+def bound_only(bound: float, slack: float, multipliers: Floats) -> Column:
+    """A bound that was found some other way."""
+    return Column(multipliers, np.zeros(0), np.zeros(0), np.zeros(0), bound, slack)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,18 +125,15 @@ class Lagrangian:
     ) -> Column:
         """A column less than `SHARP` in ``precision`` can guide a step, but is no answer."""
         weights = np.append(objective_weight, multipliers)
-        cost = np.zeros(len(self.functionals[0].cost))
-        for weight, functional in zip(weights, self.functionals, strict=True):
-            if weight:
-                cost += weight * functional.cost
+        total = combined(list(zip(weights, self.functionals, strict=True)))
         accuracy = Accuracy(relative=precision, deadline=self.accuracy.deadline)
         start = self._values if objective_weight else None
         try:
-            best = optimise(self.process, cost, float(weights @ self.temperatures), accuracy, start)
+            best = optimise(self.process, total.cost, total.temperature, accuracy, start)
         except UnboundedLoopError as loop:
             rates, sizes = self._totals(loop.policy, Visits(loop.ray))
             return Column(multipliers, loop.policy, rates, sizes, -np.inf, loop=loop)
-        del cost
+        del total
         visits = self.process.visits(best.policy, self.occupancy, precision / 4)
         self.occupancy = visits.occupancy
         totals, sizes = self._totals(best.policy, visits)

@@ -36,6 +36,8 @@ class Model(Frozen):
     _stages: tuple[Stage, ...]  # one, unless the model varies with time
     _sign: float  # -1 if the model was given rewards
     _idle: Indices
+    # Of a model that stands for a belief: what each pair would teach it, stage after stage.
+    _information: Floats | None = None
 
     def _assemble(
         self, stages: Sequence[Stage], idle: Indices, sign: float, terminal: Mask, *,

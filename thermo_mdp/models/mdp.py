@@ -158,3 +158,9 @@ class MDP(Model):
         rows = np.arange(payoffs.size)
         staying = csr_array((np.ones(len(rows)), (rows, rows // payoffs.shape[1])))
         return MDP(staying, horizon=1, **{what: payoffs}, **options)
+
+    def to_gymnasium(self) -> Any:
+        """This model as an environment. See `thermo_mdp.models.environment.Environment`."""
+        from thermo_mdp.models.family import ModelFamily
+
+        return ModelFamily([self]).to_gymnasium()

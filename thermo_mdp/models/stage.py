@@ -22,38 +22,51 @@ class Stage:
     dynamics: Dynamics
     cost: Floats
     passive: Floats | None = None  # of a linear MDP: each pair's uncontrolled probability
+    paid: Floats | None = None  # the cost of each transition, if it depends on the next state
 
     def expected(self, table: Any, what: str) -> Floats:
         """Each pair's expected entry of an (S,), (S, A), (S, A, S) or sparse (S * A, S) table."""
         n_states, n_actions = self.pairs.shape
-        by_successor = (n_states, n_actions, n_states), (n_states * n_actions, n_states)
         if table.shape == (n_states, n_actions) and is_sparse(table):
             return _entries(table, owners(self.pairs.first), self.pairs.choices)
         if table.shape == (n_states, n_actions):
             return self.pairs.gather(table)
         if table.shape == (n_states,):
             return np.asarray(spread(self.pairs.first, as_floats(table, what)))
-        if table.shape in by_successor:
-            dynamics = self.dynamics
-            rows = spread(dynamics.indptr, self.pairs.positions())
-            entries = _entries(table.reshape(by_successor[1]), rows, dynamics.indices)
-            return state_sums(dynamics.indptr, dynamics.data * entries)
+        if (entries := self._by_transition(table)) is not None:
+            return state_sums(self.dynamics.indptr, self.dynamics.data * entries)
         raise ModelError(
             f"{what} has shape {table.shape}. It must be (S,), (S, A) or (S, A, S), "
             f"where S = {n_states} and A = {n_actions}."
         )
+
+    def _by_transition(self, table: Any) -> Floats | None:
+        n_states, n_actions = self.pairs.shape
+        flat = n_states * n_actions, n_states
+        if (
+            table.shape not in ((n_states, n_actions, n_states), flat)
+            or table.shape == self.pairs.shape
+        ):
+            return None
+        rows = spread(self.dynamics.indptr, self.pairs.positions())
+        return _entries(table.reshape(flat), rows, self.dynamics.indices)
 
     def keeping(self, kept: Mask) -> "Stage":
         chosen = np.flatnonzero(kept)
         dynamics = self.dynamics.take(chosen)
         pairs = replace(self.pairs, first=dynamics.first, choices=self.pairs.choices[chosen])
         passive = None if self.passive is None else self.passive[chosen]
-        return Stage(pairs, dynamics, self.cost[chosen], passive)
+        paid = None if self.paid is None else self.paid[spread(self.dynamics.indptr, kept)]
+        return Stage(pairs, dynamics, self.cost[chosen], passive, paid)
 
     def priced(self, payoffs: Any, what: str) -> "Stage":
         """With costs from ``payoffs``. A pair whose cost is infinite is unavailable."""
-        payoff = self.expected(payoffs, what)
-        stage = replace(self, cost=-payoff if what == "rewards" else payoff.copy())
+        sign, paid = -1.0 if what == "rewards" else 1.0, self._by_transition(payoffs)
+        if paid is None:
+            payoff = self.expected(payoffs, what)
+        else:
+            payoff = state_sums(self.dynamics.indptr, self.dynamics.data * paid)
+        stage = replace(self, cost=sign * payoff, paid=None if paid is None else sign * paid)
         if np.isfinite(stage.cost).all():
             return stage
         if (wrong := np.flatnonzero(~(stage.cost > -np.inf))).size:

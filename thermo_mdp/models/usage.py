@@ -1,12 +1,15 @@
 """A policy at work in a model: what terms are evaluated on."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from thermo_mdp.arrays import as_floats
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models.base import Model
 from thermo_mdp.policies import Policy
+from thermo_mdp.policies.labels import aligned
 from thermo_solvers.kernels import Floats
 from thermo_solvers.process import Visits
 
@@ -39,15 +42,9 @@ class Usage:
 
 def usages(model: Model, policy: Policy) -> list[tuple[float, Usage]]:
     """Each component of the policy in the model, with its weight."""
-    process, pairs, result = model.process(), model.pairs, []
+    process, result = model.process(), []
     for share, table in policy.components:
-        probabilities, strays = table._weights_on(pairs)
-        if strays.size:
-            node, action = divmod(int(strays[0]), model.n_actions)
-            raise ModelError(
-                f"The policy takes {pairs.actions.describe(action)} in "
-                f"{pairs.describe_node(node)}, where it is not available."
-            )
+        probabilities = checked_weights(model, table)
         visits = process.visits(probabilities)
         if not visits.reliable:
             raise ModelError(
@@ -56,3 +53,51 @@ def usages(model: Model, policy: Policy) -> list[tuple[float, Usage]]:
             )
         result.append((share, Usage(model, table, probabilities, visits)))
     return result
+
+
+def checked_weights(model: Model, table: Policy) -> Floats:
+    """The probability of each of the model's pairs."""
+    probabilities, strays = table._weights_on(pairs := model.pairs)
+    if strays.size:
+        node, action = divmod(int(strays[0]), model.n_actions)
+        raise ModelError(
+            f"The policy takes {pairs.actions.describe(action)} in "
+            f"{pairs.describe_node(node)}, where it is not available."
+        )
+    return probabilities
+
+
+def as_policy(policy: Any, model: Model) -> Policy:
+    """From a `Policy`, a result that has one, a table of probabilities, or actions."""
+    if isinstance(held := getattr(policy, "policy", policy), Policy):
+        return held
+    pairs = model.pairs
+    given = aligned(policy, "The policy", pairs.states, pairs.actions)
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise ModelError(f"A policy must be a rectangular array: {error}") from None
+    as_table = array.dtype.kind in "fiubO" and array.shape in (pairs.shape, pairs.shape[-2:])
+    as_actions = array.shape in (pairs.shape[:-1], (model.n_states,))
+    if as_actions and as_table and array.dtype.kind != "f" and (array.sum(axis=1) == 1).all():
+        raise ModelError(
+            f"Whole numbers of shape {array.shape} could be actions by stage, or probabilities. "
+            "Wrap them in Policy.deterministic(...) or Policy(...)."
+        )
+    # What is given for a terminal state is never used, and often left blank.
+    if as_table and (array.dtype.kind == "f" or not as_actions):
+        table = as_floats(array, "A policy").copy()
+        table[..., model.terminal_states, :] = 1 / model.n_actions
+        return Policy(table, states=model.states, actions=model.actions)
+    if not as_actions:
+        raise ModelError(
+            f"It has shape {array.shape}. Give probabilities of shape {pairs.shape}, "
+            f"or actions of shape {pairs.shape[:-1]}."
+        )
+    deciding, chosen = np.ones(array.shape, bool), np.zeros(array.shape, np.int64)
+    deciding[..., model.terminal_states] = False
+    if array.dtype.kind in "iu" and not pairs.actions.given:
+        chosen[deciding] = array[deciding]
+    else:
+        chosen[deciding] = [pairs.actions.index(key) for key in array[deciding].tolist()]
+    return Policy.deterministic(chosen, model.n_actions)

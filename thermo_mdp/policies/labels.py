@@ -15,8 +15,10 @@ from thermo_mdp.errors import ModelError
 class Labels:
     """The labels of one axis; by default, its indices."""
 
-    def __init__(self, kind: str, size: int, names: Iterable[Hashable] | None = None) -> None:
-        self.kind, self.size = kind, size
+    def __init__(
+        self, kind: str, size: int, names: Iterable[Hashable] | None = None, argument: str = ""
+    ) -> None:
+        self.kind, self.size, argument = kind, size, argument or f"{kind}s"
         self.names: Sequence[Any] = range(size)
         if names is None or (isinstance(names, range) and names == self.names):
             return
@@ -27,13 +29,13 @@ class Labels:
             distinct = len(set(self.names))
         except TypeError:
             raise ModelError(
-                f"{kind}s= must list hashable labels, such as text or tuples."
+                f"{argument}= must list hashable labels, such as text or tuples."
             ) from None
         if len(self.names) != size:
-            raise ModelError(f"{kind}s= has {len(self.names)} labels for {size} {kind}s.")
+            raise ModelError(f"{argument}= has {len(self.names)} labels for {size} {kind}s.")
         if distinct < size:
             repeated = Counter(self.names).most_common(1)[0][0]
-            raise ModelError(f"{kind}s= repeats the label {repeated!r}. Labels must differ.")
+            raise ModelError(f"{argument}= repeats the label {repeated!r}. Labels must differ.")
 
     @property
     def given(self) -> bool:
@@ -44,6 +46,8 @@ class Labels:
 
     def find(self, key: Any) -> int | None:
         """The index of a label. A whole number is an index, unless some labels are numbers."""
+        if type(key) is int and type(self.names) is range:  # agents ask at every step
+            return key if 0 <= key < self.size else None
         if isinstance(key, np.ndarray) and key.ndim == 0:
             key = key.item()
         if self.given:

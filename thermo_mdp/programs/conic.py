@@ -13,14 +13,26 @@ import cvxpy as cp
 import numpy as np
 
 from thermo_mdp.arrays import check_size
-from thermo_mdp.errors import ModelError, SolverError
+from thermo_mdp.errors import InfeasibleError, ModelError, SolverError
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.occupancy import limit, state_over
-from thermo_mdp.programs.routes import by_bellman, by_multipliers
+from thermo_mdp.programs.ratios import by_two_points, tangent_program
+from thermo_mdp.programs.routes import by_bellman, by_multipliers, is_one_ratio
+from thermo_mdp.programs.statement import Statement
+from thermo_mdp.terms import Minimize
 from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy
+from thermo_solvers.constrained import solve_constrained
 from thermo_solvers.dynamics import normalised
 from thermo_solvers.kernels import Floats
-from thermo_solvers.lagrangian import Answer, Column, Lagrangian, over
+from thermo_solvers.lagrangian import (
+    Answer,
+    Column,
+    InfeasibleProgramError,
+    Lagrangian,
+    bound_only,
+    over,
+)
+from thermo_solvers.loops import UnboundedLoopError
 from thermo_solvers.minima import soft_minima
 
 CONIC_RELATIVE = 1e-6
@@ -54,6 +66,8 @@ def solver_name(method: str) -> str:
 def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[str, Any]) -> Answer:
     check_size(len(lowered.objective.cost), MOST_PAIRS, "The conic variables", 'Use method="auto".')
     accuracy = replace(accuracy, relative=CONIC_RELATIVE)
+    if lowered.statement.has_ratios:
+        return _with_ratios(lowered, accuracy, solver, options)
     if not lowered.constraints:
         return _unconstrained(lowered, accuracy, solver, options)
     lagrangian = lowered.lagrangian(accuracy)
@@ -76,12 +90,66 @@ def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[st
     exact = by_multipliers(lowered, replace(accuracy, relative=DEFAULT_RELATIVE))
     if not exact.met:
         return closest
+    return lagrangian.assess(closest.blend, _bound_from(exact))
+
+
+def _bound_from(exact: Answer) -> Column:
     prices = np.nan_to_num(exact.multipliers, posinf=0.0)
-    return lagrangian.assess(closest.blend, _bound(exact.value - exact.gap, exact.gap, prices))
+    return bound_only(exact.value - exact.gap, exact.gap, prices)
 
 
-def _bound(bound: float, slack: float, multipliers: Floats) -> Column:
-    return Column(multipliers, np.zeros(0), np.zeros(0), np.zeros(0), bound, slack)
+def _with_ratios(
+    lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[str, Any]
+) -> Answer:
+    sharp, process, exact = replace(accuracy, relative=DEFAULT_RELATIVE), lowered.process, None
+    if is_one_ratio(lowered.statement):
+        exact = by_two_points(lowered, sharp)
+        if exact.value == np.inf:
+            return exact  # no policy gains anything, so there is no cone to search
+    try:
+        occupancy, multipliers, unit = _run(lowered, lowered.lagrangian(accuracy), solver, options)
+    except SolverError:
+        _check_ratios_feasible(lowered, accuracy)
+        raise
+    answers: list[Answer] = []
+    for level in (*NOISE_LEVELS, 0.0):
+        blend = process.recover(occupancy, process.default_policy(), level * unit)
+        if (tangent := tangent_program(lowered, blend, accuracy)) is None:
+            answers.append(Answer(blend, np.inf, np.inf, 0.0, np.inf, 0.0, multipliers))
+            continue
+        try:
+            relaxed = tangent_program(lowered, blend, sharp)
+            dual = _bound_from(exact or solve_constrained(relaxed or tangent))
+        except InfeasibleProgramError:
+            _check_ratios_feasible(lowered, accuracy)
+            raise InfeasibleError("No policy meets all the constraints together.") from None
+        except UnboundedLoopError:
+            dual = bound_only(-np.inf, 0.0, multipliers)
+        if exact is None:  # on a tangent, a ratio's own multiplier is not unique
+            dual = replace(dual, multipliers=multipliers)
+        answers.append(tangent.assess(blend, dual))
+        if answers[-1].met:
+            break
+    return min(answers, key=lambda answer: answer.shortfall)
+
+
+def _check_ratios_feasible(lowered: Lowered, accuracy: Accuracy) -> None:
+    """Raise if the constraints without a ratio clash, or leave no room for one that has."""
+    statement = lowered.statement
+    curved = [each for each in statement.constraints if statement.ratios(each.excess)]
+    plain = [each for each in statement.constraints if each not in curved]
+    if plain:
+        by_multipliers(Lowered(Statement(lowered.model, Minimize(0), plain)), accuracy)
+    for constraint in curved:
+        subject = constraint.excess - constraint.excess.constant
+        alone = Lowered(Statement(lowered.model, Minimize(subject), plain))
+        least = _with_ratios(alone, accuracy, "CLARABEL", {})
+        if least.value - least.gap + constraint.excess.constant > 0:
+            raise InfeasibleError(
+                f"No policy meets {constraint!r}{' with the other constraints' if plain else ''}. "
+                f"{subject!r} is at least {least.value:.9g}.",
+                (least.value, np.inf),
+            )
 
 
 def _unconstrained(
@@ -107,7 +175,7 @@ def _unconstrained(
         size = float(np.abs(exact.values[ends]).max())
         tolerance = accuracy.tolerance(size, exact.gap, size)
         return Answer([(1.0, policy)], np.inf, gap, tolerance, over(gap, tolerance), values=values)
-    dual = _bound(exact.value - exact.gap / 2, exact.gap, np.zeros(0))
+    dual = bound_only(exact.value - exact.gap / 2, exact.gap, np.zeros(0))
     return replace(lagrangian.assess([(1.0, policy)], dual), values=values)
 
 
@@ -121,18 +189,20 @@ def _run(
         return np.zeros(len(lowered.objective.cost)), np.zeros(len(lowered.constraints)), 1.0
     # Solvers do best when a state's mass and a step's cost are both near 1.
     unit = (process.rough_mass() or 1.0) / np.count_nonzero(np.diff(process.first))
-    sizes = np.where(lagrangian.typical > 0, lagrangian.typical, 1.0)
+    sizes = lagrangian.typical + [
+        sum(
+            weight * regret.typical() ** 2 / (gain.typical() or 1.0)
+            for weight, regret, gain in each
+        )
+        for each in lowered.quotients
+    ]
+    sizes = np.where(sizes > 0, sizes, 1.0)
     sizes[0] *= COST_SHRINKAGE
     mass = cp.Variable(len(pairs), nonneg=not lagrangian.temperatures.any())
-    total, flow = state_over(lowered, mass, pairs, 1 / unit)
-    limits = [
-        limit(total(each) / size, is_equality)
-        for each, size, is_equality in zip(
-            lowered.constraints, sizes[1:], lagrangian.equality, strict=True
-        )
-    ]
-    objective = cp.Minimize(total(replace(lowered.objective, constant=0.0)) / sizes[0])
-    problem = cp.Problem(objective, limits + flow)
+    totals, flow = state_over(lowered, mass, pairs, 1 / unit)
+    objective, *excesses = (total / size for total, size in zip(totals, sizes, strict=True))
+    limits = list(map(limit, excesses, lagrangian.equality))
+    problem = cp.Problem(cp.Minimize(objective), limits + flow)
     settings = SETTINGS.get(solver, {}) | _time_limit(solver, lagrangian.accuracy) | options
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):

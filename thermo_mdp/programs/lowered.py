@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,24 @@ from thermo_solvers.average import Average
 from thermo_solvers.dynamics import spread
 from thermo_solvers.first_exit import FirstExit
 from thermo_solvers.kernels import Floats, Mask
-from thermo_solvers.lagrangian import Lagrangian
+from thermo_solvers.lagrangian import Functional, Lagrangian
 from thermo_solvers.loops import FreeTrapError, UnboundedLoopError
 from thermo_solvers.process import Blend
 
 
+class Quotient(NamedTuple):
+    """weight * regret^2 / gain"""
+
+    weight: float
+    regret: Functional
+    gain: Functional
+
+
 class Lowered:
-    """The process and the functionals, on the pairs that the program may use."""
+    """The process and the functionals, on the pairs that the program may use.
+
+    The objective and each constraint is its entry of ``functionals`` plus its ``quotients``.
+    """
 
     def __init__(self, statement: Statement) -> None:
         self.statement, self.model = statement, statement.model
@@ -31,11 +43,23 @@ class Lowered:
         self._elsewhere: Floats | None = None  # the policy in states that keep no pair
         if any(each.cost.max(initial=0.0) == np.inf for each in functionals):
             self._forbid(np.logical_and.reduce([each.cost < np.inf for each in functionals]))
-        if statement.constraints and isinstance(self.process, FirstExit):
+        if (statement.constraints or statement.has_ratios) and isinstance(self.process, FirstExit):
             self._keep_to_runs_that_end(self.process)
-        if self.kept is not None:
-            functionals = [replace(each, cost=each.cost[self.kept]) for each in functionals]
-        self.objective, *self.constraints = functionals
+        self.functionals = [self._on_kept(each) for each in functionals]
+        self.objective, *self.constraints = self.functionals
+        self.quotients = [
+            [
+                Quotient(
+                    weight,
+                    *(
+                        self._on_kept(statement.functional(side))
+                        for side in (form.regret, form.gain)
+                    ),
+                )
+                for weight, _, form in statement.ratios(each)
+            ]
+            for each in statement.expressions
+        ]
 
     def lagrangian(self, accuracy: Accuracy) -> Lagrangian:
         equality = self.statement.equality
@@ -64,6 +88,13 @@ class Lowered:
                 f"No policy can reach a terminal state from {describe(trap.state)}, and staying "
                 "there costs nothing. List it in terminal_states, or give the model a discount."
             ) from None
+
+    def _on_kept(self, functional: Functional) -> Functional:
+        return (
+            functional
+            if self.kept is None
+            else replace(functional, cost=functional.cost[self.kept])
+        )
 
     def _lifted(self, policy: Floats) -> Floats:
         if self.kept is None:

@@ -3,14 +3,13 @@
 minimise  cost . mu + temperature * sum rel_entr(mu, nu)   subject to the flow of probability.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from thermo_mdp.arrays import check_dense
-from thermo_mdp.programs.lowered import Lowered
+from thermo_mdp.programs.lowered import Lowered, Quotient
 from thermo_solvers.dynamics import owners, summation
 from thermo_solvers.kernels import Integers
 from thermo_solvers.lagrangian import Functional
@@ -18,9 +17,9 @@ from thermo_solvers.lagrangian import Functional
 
 def state_over(
     lowered: Lowered, mass: Any, pairs: Integers, scale: float
-) -> tuple[Callable[[Functional], Any], list[Any]]:
-    """Given ``mass``, ``scale`` times the occupancy of these pairs: a function from a functional
-    to ``scale`` times its value, and the flow constraints.
+) -> tuple[list[Any], list[Any]]:
+    """Given ``mass``, ``scale`` times the occupancy of these pairs: ``scale`` times the objective
+    and each constraint's excess, and the flow constraints.
     """
     process = lowered.process
     matrix, rhs = process.flow()
@@ -42,7 +41,13 @@ def state_over(
             linear + functional.temperature * negative_entropy if functional.temperature else linear
         )
 
-    return total, flow
+    def ratio(quotient: Quotient) -> Any:
+        units = quotient.regret.typical() or 1.0, quotient.gain.typical() or 1.0
+        sides = total(quotient.regret) / units[0], total(quotient.gain) / units[1]
+        return quotient.weight * units[0] ** 2 / units[1] * cp.quad_over_lin(*sides)
+
+    stated = zip(lowered.functionals, lowered.quotients, strict=True)
+    return [sum(map(ratio, quotients), total(rest)) for rest, quotients in stated], flow
 
 
 def limit(excess: Any, is_equality: bool) -> Any:
@@ -62,13 +67,9 @@ def export(lowered: Lowered) -> tuple[Any, Any]:
     occupancy = cp.Variable(everything.shape, nonneg=True, name="occupancy")
     flat = cp.reshape(occupancy, (occupancy.size,), order="C")
     selection = eye_array(occupancy.size, format="csr")
-    total, flow = state_over(lowered, selection[positions] @ flat, pairs, 1.0)
+    (value, *excesses), flow = state_over(lowered, selection[positions] @ flat, pairs, 1.0)
     if len(unused := np.setdiff1d(np.arange(occupancy.size), positions)):
         flow.append(selection[unused] @ flat == 0)
-    limits = [
-        limit(total(each), is_equality)
-        for each, is_equality in zip(lowered.constraints, statement.equality, strict=True)
-    ]
-    value = total(lowered.objective)
+    limits = list(map(limit, excesses, statement.equality))
     objective = cp.Minimize(value) if statement.objective.sign > 0 else cp.Maximize(-value)
     return cp.Problem(objective, limits + flow), occupancy

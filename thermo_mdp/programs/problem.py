@@ -7,7 +7,7 @@ from typing import Any
 
 from thermo_mdp.arrays import Frozen, as_number
 from thermo_mdp.errors import InaccurateWarning, ModelError, NotConvexError
-from thermo_mdp.models import Model
+from thermo_mdp.models import Model, ModelFamily
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.result import Result
 from thermo_mdp.programs.routes import ROUTES, Route
@@ -18,6 +18,8 @@ from thermo_solvers.accuracy import Accuracy
 
 class Problem(Frozen):
     """Find the policy that is best for ``objective``, among those that meet ``constraints``.
+
+    A `ModelFamily` stands for its mean model.
 
     Examples
     --------
@@ -35,23 +37,15 @@ class Problem(Frozen):
     _statement: Statement
 
     def __init__(
-        self, model: Model, objective: Objective, constraints: Iterable[Constraint] = ()
+        self,
+        model: Model | ModelFamily,
+        objective: Objective,
+        constraints: Iterable[Constraint] = (),
     ) -> None:
+        model = model.mean_model() if isinstance(model, ModelFamily) else model
         if not isinstance(model, Model):
             raise ModelError(f"A Problem needs an MDP or a LinearMDP, not {type(model).__name__}.")
-        if not isinstance(objective, Objective):
-            raise ModelError(
-                f"The objective must be tm.Minimize(...) or tm.Maximize(...), not {objective!r}."
-            )
-        listed: tuple[Constraint, ...] = (
-            tuple(constraints or ()) if isinstance(constraints, Iterable | None) else (constraints,)
-        )
-        for constraint in listed:
-            if not isinstance(constraint, Constraint):
-                raise ModelError(
-                    f"{constraint!r} is not a constraint. Compare a term, as in Expected(x) <= 4."
-                )
-        listed = tuple({constraint.key: constraint for constraint in listed}.values())
+        listed = read_program(objective, constraints)
         self._set(model=model, objective=objective, constraints=listed)
         self._set(_statement=Statement(model, objective, listed))
 
@@ -101,7 +95,8 @@ class Problem(Frozen):
 
     def explain(self, method: str = "auto") -> str:
         """Whether the program is convex, which route would solve it, and why."""
-        lines = [f"{self.objective!r} on {self.model!r}"]
+        stands_in = "" if self.model._information is None else ", the mean model of a belief"
+        lines = [f"{self.objective!r} on {self.model!r}{stands_in}"]
         lines += [f"  subject to {constraint!r}" for constraint in self.constraints]
         if bare := self._statement.formless():
             lines.append(f"No route: {_only_evaluates(bare[0])}")
@@ -149,6 +144,23 @@ class Problem(Frozen):
             lambda _: True,
             lambda lowered, accuracy: by_cvxpy(lowered, accuracy, solver, options),
         )
+
+
+def read_program(objective: Objective, constraints: Any) -> tuple[Constraint, ...]:
+    """Check both, and give each distinct constraint."""
+    if not isinstance(objective, Objective):
+        raise ModelError(
+            f"The objective must be tm.Minimize(...) or tm.Maximize(...), not {objective!r}."
+        )
+    listed = (
+        tuple(constraints or ()) if isinstance(constraints, Iterable | None) else (constraints,)
+    )
+    for constraint in listed:
+        if not isinstance(constraint, Constraint):
+            raise ModelError(
+                f"{constraint!r} is not a constraint. Compare a term, as in Expected(x) <= 4."
+            )
+    return tuple({constraint.key: constraint for constraint in listed}.values())
 
 
 def _only_evaluates(term: object) -> str:

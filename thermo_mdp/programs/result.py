@@ -80,6 +80,8 @@ class Result(Frozen):
         With ``average=True``, the bias, whose mean under the stationary distribution is zero.
         """
         model, statement, values = self.model, self._statement, self._solver_values
+        if statement.ratios(statement.expressions[0]):
+            raise UndefinedError("A ratio is not a sum over steps, so states have no values.")
         if len(self.policy.components) > 1:
             raise UndefinedError(
                 "This optimum is a mixture of policies with different gains, so it has no bias."

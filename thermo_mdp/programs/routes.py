@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from thermo_mdp.programs.infeasibility import infeasibility
 from thermo_mdp.programs.lowered import Lowered
+from thermo_mdp.programs.ratios import by_two_points
 from thermo_mdp.programs.statement import Statement
 from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy, Solution
 from thermo_solvers.constrained import solve_constrained
@@ -51,6 +52,18 @@ def by_multipliers(lowered: Lowered, accuracy: Accuracy) -> Answer:
         raise infeasibility(lowered, accuracy) from None
 
 
+def by_clarabel(lowered: Lowered, accuracy: Accuracy) -> Answer:
+    from thermo_mdp.programs.conic import by_cvxpy
+
+    return by_cvxpy(lowered, accuracy, "CLARABEL", {})
+
+
+def is_one_ratio(statement: Statement) -> bool:
+    objective, *limits = statement.expressions
+    is_alone = len(statement.ratios(objective)) == 1 and not statement.forms(objective)
+    return is_alone and not any(statement.ratios(each) for each in limits)
+
+
 def _is_soft(statement: Statement) -> bool:
     return any(statement.temperature(each) for each in statement.expressions)
 
@@ -62,6 +75,20 @@ def _is_todorov(statement: Statement) -> bool:
 
 # The first that accepts a convex statement is used.
 ROUTES = (
+    Route(
+        "two-point",
+        "the objective is one information ratio, whose optimum mixes two policies that each "
+        "minimise regret less a price on gain",
+        is_one_ratio,
+        by_two_points,
+    ),
+    Route(
+        "clarabel",
+        "an information ratio stands in a constraint or beside other terms, which makes a conic "
+        "program; its tangent at the answer gives the bound",
+        lambda statement: statement.has_ratios,
+        by_clarabel,
+    ),
     Route(
         "multipliers",
         "for fixed multipliers the program is a soft Bellman equation, so Newton's method finds "

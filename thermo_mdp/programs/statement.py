@@ -7,7 +7,7 @@ import numpy as np
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import Model
 from thermo_mdp.terms import Constraint, EntropicForm, Expression, Objective, Term
-from thermo_mdp.terms.term import by_name
+from thermo_mdp.terms.term import RatioForm, by_name
 from thermo_solvers.kernels import Floats
 from thermo_solvers.lagrangian import Functional
 
@@ -22,7 +22,10 @@ class Statement:
         self.expressions = [objective.expression * objective.sign]
         self.expressions += [constraint.excess for constraint in constraints]
         self.equality = [constraint.relation == "==" for constraint in constraints]
-        self.terms = by_name(term for each in self.expressions for _, term in each.parts)
+        stated = [term for each in self.expressions for _, term in each.parts]
+        ratios = [form for term in stated if (form := term.ratio_form())]
+        self._inner = [side for form in ratios for side in (form.regret, form.gain)]
+        self.terms = by_name(stated + [term for each in self._inner for _, term in each.parts])
         self._forms = {name: _checked_form(term, model) for name, term in self.terms.items()}
 
     def forms(self, expression: Expression) -> list[tuple[float, Term, EntropicForm]]:
@@ -31,11 +34,21 @@ class Statement:
         found = [(weight, term, forms[id(term)]) for weight, term in expression.parts]
         return [(weight, term, form) for weight, term, form in found if weight and form]
 
+    def ratios(self, expression: Expression) -> list[tuple[float, Term, RatioForm]]:
+        """The parts that have both a weight and a ratio form."""
+        found = [(weight, term, term.ratio_form()) for weight, term in expression.parts]
+        return [(weight, term, form) for weight, term, form in found if weight and form]
+
+    @property
+    def has_ratios(self) -> bool:
+        return any(self.ratios(each) for each in self.expressions)
+
     def formless(self) -> list[Term]:
         """The terms that can only be evaluated."""
-        weighted = {id(term) for each in self.expressions for weight, term in each.parts if weight}
+        everywhere = self.expressions + self._inner
+        weighted = {id(term) for each in everywhere for weight, term in each.parts if weight}
         bare = [self.terms[name] for name, form in self._forms.items() if form is None]
-        return [term for term in bare if id(term) in weighted]
+        return [term for term in bare if id(term) in weighted and not term.ratio_form()]
 
     def temperature(self, expression: Expression) -> float:
         """The net weight on ln(policy). The expression is convex if that is not negative."""
@@ -44,6 +57,7 @@ class Statement:
         return float(net) if abs(net) > 1e-15 * sum(map(abs, weights)) else 0.0
 
     def functional(self, expression: Expression) -> Functional:
+        """All but the expression's ratios."""
         cost, constant = None, expression.constant
         for weight, _, form in self.forms(expression):
             constant += weight * form.offset(self.model)
@@ -75,8 +89,20 @@ class Statement:
                 wrong_way = weight * form.log_weight < 0 and temperature < 0
                 barred = (weight < 0 or is_equality) and np.isinf(form.per_pair).any()
                 if wrong_way or barred or (curved and form.log_weight):
-                    return f"{place!r} is not convex. {_hint(term, form, is_equality)}"
+                    return f"{place!r} is not convex. {_hint(term, form.log_weight, is_equality)}"
+            for weight, term, ratio in self.ratios(expression):
+                if weight < 0 or is_equality:
+                    return f"{place!r} is not convex. {_hint(term, 1.0, is_equality)}"
+                for side in (ratio.regret, ratio.gain):
+                    if not self._is_linear(side):
+                        return (
+                            f"{term!r} needs a linear regret and gain, and {side!r} is not linear."
+                        )
         return None
+
+    def _is_linear(self, expression: Expression) -> bool:
+        is_finite = all(np.isfinite(form.per_pair).all() for *_, form in self.forms(expression))
+        return is_finite and not (self.temperature(expression) or self.ratios(expression))
 
 
 def _checked_form(term: Term, model: Model) -> EntropicForm | None:
@@ -94,9 +120,9 @@ def _checked_form(term: Term, model: Model) -> EntropicForm | None:
     return form
 
 
-def _hint(term: Term, form: EntropicForm, is_equality: bool) -> str:
+def _hint(term: Term, curvature: float, is_equality: bool) -> str:
     shape, goal, bound = ("convex", "minimised", "<=")
-    if form.log_weight < 0:
+    if curvature < 0:
         shape, goal, bound = ("concave", "maximised", ">=")
     if is_equality:
         return f"{term!r} is {shape}, so it cannot be held equal to a value. Limit it with {bound}."

@@ -1,6 +1,21 @@
-"""Ready-made models."""
+"""Ready-made models and families."""
 
+from thermo_mdp.scenarios.dissertation import auction, chain, chain_with_jump, dosing
 from thermo_mdp.scenarios.garnets import garnet
 from thermo_mdp.scenarios.grids import grid, linear_grid
+from thermo_mdp.scenarios.probes import blind, corridor, gate, overpriced, reveal
 
-__all__ = ["garnet", "grid", "linear_grid"]
+__all__ = [
+    "auction",
+    "blind",
+    "chain",
+    "chain_with_jump",
+    "corridor",
+    "dosing",
+    "garnet",
+    "gate",
+    "grid",
+    "linear_grid",
+    "overpriced",
+    "reveal",
+]

@@ -2,6 +2,7 @@
 
 from thermo_mdp.terms.algebra import Constraint, Expression, Maximize, Minimize, Objective
 from thermo_mdp.terms.information import Entropy, PolicyKL, TransitionKL
+from thermo_mdp.terms.learning import InformationGain, InformationRatio
 from thermo_mdp.terms.linear import Cost, Expected, Reward
 from thermo_mdp.terms.term import EntropicForm, Term
 
@@ -12,6 +13,8 @@ __all__ = [
     "Entropy",
     "Expected",
     "Expression",
+    "InformationGain",
+    "InformationRatio",
     "Maximize",
     "Minimize",
     "Objective",

@@ -26,7 +26,7 @@ class Expression:
         return 0.0
 
     def __add__(self, other: "Expression | float") -> "Expression":
-        other = _as_expression(other)
+        other = as_expression(other)
         weights: dict[int, tuple[float, Term]] = {}
         for weight, term in self.parts + other.parts:
             weights[id(term)] = weight + weights.get(id(term), (0.0,))[0], term
@@ -59,19 +59,19 @@ class Expression:
         return self
 
     def __sub__(self, other: "Expression | float") -> "Expression":
-        return self + -_as_expression(other)
+        return self + -as_expression(other)
 
     def __rsub__(self, other: float) -> "Expression":
         return -self + other
 
     def __le__(self, other: "Expression | float") -> "Constraint":
-        return Constraint(self, "<=", _as_expression(other))
+        return Constraint(self, "<=", as_expression(other))
 
     def __ge__(self, other: "Expression | float") -> "Constraint":
-        return Constraint(self, ">=", _as_expression(other))
+        return Constraint(self, ">=", as_expression(other))
 
     def __eq__(self, other: "Expression | float") -> "Constraint":  # type: ignore[override]
-        return Constraint(self, "==", _as_expression(other))
+        return Constraint(self, "==", as_expression(other))
 
     def __lt__(self, other: object) -> NoReturn:
         raise ModelError("A constraint uses <=, >= or ==. Strict ones have no optimum.")
@@ -140,7 +140,7 @@ class Objective:
     sign: ClassVar[float]  # the factor that makes it a minimisation
 
     def __init__(self, expression: Expression | float) -> None:
-        self.expression = _as_expression(expression)
+        self.expression = as_expression(expression)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.expression!r})"
@@ -163,7 +163,7 @@ class Maximize(Objective):
     sign = -1.0
 
 
-def _as_expression(value: Any) -> Expression:
+def as_expression(value: Any) -> Expression:
     if isinstance(value, Expression):
         return value
     if isinstance(value, type) and issubclass(value, Expression):

@@ -26,6 +26,14 @@ class EntropicForm:
         return 0.0 if self.ended is None else float((model.initial * self.ended).sum())
 
 
+@dataclass(frozen=True, eq=False)
+class RatioForm:
+    """regret^2 / gain, for two expressions that are linear in the occupancy."""
+
+    regret: Expression
+    gain: Expression
+
+
 class Term(Expression):
     """A number that depends on the policy.
 
@@ -34,6 +42,7 @@ class Term(Expression):
     """
 
     default_name: ClassVar[str] = "term"
+    needs_belief: bool = False  # whether its value depends on what a learner believes
     _name: str | None = None
 
     def __init__(self, *, name: str | None = None) -> None:
@@ -49,8 +58,17 @@ class Term(Expression):
     def parts(self) -> "tuple[tuple[float, Term], ...]":
         return ((1.0, self),)
 
+    @property
+    def per_state(self) -> bool:
+        """Whether it is a sum over steps, each of which depends on the policy in one state."""
+        return type(self).entropic_form is not Term.entropic_form
+
     def entropic_form(self, model: Model) -> EntropicForm | None:
         """The term as a cost for each pair plus a multiple of the policy's log, if it is one."""
+        return None
+
+    def ratio_form(self) -> RatioForm | None:
+        """The term as a square over a linear expression, if it is one."""
         return None
 
     def evaluate(self, usage: Usage) -> float:

@@ -1,0 +1,1 @@
+"""Learning which of a finite set of models is true: beliefs, information, agents and episodes."""

@@ -1,0 +1,204 @@
+"""What the built-in agents share: a belief, and the steps by which anyone can drive them."""
+
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+import numpy as np
+
+from thermo_mdp.arrays import as_generator
+from thermo_mdp.errors import ModelError, ThermoMDPError
+from thermo_mdp.models import ModelFamily
+from thermo_mdp.models.gain import too_large_to_enumerate
+from thermo_mdp.policies.policy import Seed
+from thermo_solvers.kernels import Floats
+from thermo_solvers.learning.episodes import IMPOSSIBLE, Record, World, learn, play
+from thermo_solvers.learning.rules import Mind, decide
+
+Kept = TypeVar("Kept")
+Replan = Literal["step", "episode"]
+
+LONGEST_CALL = 0.05  # seconds in compiled code, which cannot hear Ctrl-C
+
+
+class Memo:
+    """Work on one family that an agent's copies share. It never changes an answer."""
+
+    def __init__(self) -> None:
+        self._held: tuple[object, dict[Hashable, Any]] = None, {}
+
+    def get(self, owner: object, key: Hashable, build: Callable[[], Kept], room: int = 1) -> Kept:
+        """Past ``room`` keys, the newest gives way, since the oldest recur in every run."""
+        if (held := self._held)[0] is not owner:
+            held = self._held = owner, {}
+        result: Kept | None = held[1].get(key)
+        if result is None:
+            for spare in list(held[1])[room - 1 :]:
+                held[1].pop(spare, None)
+            result = held[1][key] = build()
+        return result
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+class Agent:
+    """Call `reset` once, then `act` and `observe` in turn. Stage 0 begins an episode.
+
+    States, actions and outcomes go by their labels, which by default are their indices.
+
+    >>> import thermo_mdp as tm
+    >>> agent = tm.agents.IDPS()
+    >>> agent.reset(tm.scenarios.reveal(arms=3), rng=0)
+    >>> agent.act(state=0, stage=0)  # the probe
+    3
+    >>> agent.observe(2)
+    >>> agent.belief.probabilities
+    array([0., 0., 1.])
+    """
+
+    _needs_belief: ClassVar[bool] = True
+    # How often `_prepare` must run: at each step, at each episode, or never.
+    _prepares: Replan | None = None
+    _prior: ModelFamily | None = None
+    _rule: Any
+
+    def reset(self, belief: ModelFamily, rng: Seed = None) -> None:
+        """Forget everything, and start from this belief. ``rng`` is a seed or a Generator."""
+        if not isinstance(belief, ModelFamily):
+            raise ModelError(
+                f"An agent starts from a ModelFamily, not {type(belief).__name__}. "
+                "For one known model, use ModelFamily([model])."
+            )
+        self._horizon, self._members = belief._members.horizon, belief._members
+        self._rng = as_generator(rng)
+        self._mind = Mind(
+            belief.log_probabilities, belief.probabilities,
+            self._rng.integers(2**64, size=1, dtype=np.uint64), np.zeros(belief.n_actions),
+            wants_chances=True, needs_belief=self._needs_belief,
+        )  # fmt: skip
+        self._steps, self._last, self._pair = belief._steps, (self._horizon, -1), -1
+        self._start(belief)
+        self._prior = belief
+
+    def act(self, state: Any, stage: int = 0) -> Any:
+        """The action to take."""
+        stage, seen = self._started._stage(stage), self._members.seen
+        index = seen.pairs.states.index(state)
+        low, high = seen.span(stage, index)
+        if low == high:
+            raise ModelError(
+                f"{seen.pairs.states.describe(index)} is terminal: the episode is over."
+            )
+        pair = self._decide(stage, index, fresh=stage == 0 or stage < self._last[0])
+        self._last, self._pair = (stage, index), pair
+        return seen.pairs.actions.names[seen.pairs.choices[pair]]
+
+    def observe(self, outcome: Any, *, action: Any = None) -> None:
+        """Learn from what followed the last `act`. Give ``action`` if another one was taken."""
+        prior, seen, pair = self._started, self._members.seen, self._pair
+        if pair < 0:
+            raise ModelError("There is no step to observe. Call act() before each observe().")
+        if action is not None:
+            pair = seen.pair(*self._last, seen.pairs.actions.index(action))
+        index, mind = seen.outcomes.index(outcome), self._mind
+        entry = seen.entry(pair, index)
+        if (
+            not learn(seen.tables, entry, pair, mind.log_weights, mind.weights)
+            and mind.needs_belief
+        ):
+            raise prior._impossible(self._steps, pair, index)
+        self._steps, self._pair = self._steps + 1, -1
+        self._observed(pair, entry)
+
+    @property
+    def belief(self) -> ModelFamily:
+        """The posterior so far."""
+        prior, mind = self._started, self._mind
+        return prior._believing(mind.log_weights.copy(), mind.weights.copy(), self._steps)
+
+    @property
+    def action_probabilities(self) -> Floats:
+        """(A,): the chances in the last `act`, given any draw that serves the whole episode."""
+        result, seen = np.zeros(self._started.n_actions), self._members.seen
+        if self._last[1] < 0:
+            raise ModelError("There is no decision yet. Call act() first.")
+        low, high = seen.span(*self._last)
+        result[seen.pairs.choices[low:high]] = self._mind.chances[: high - low]
+        return result
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    @property
+    def _started(self) -> ModelFamily:
+        if self._prior is None:
+            raise ModelError(f"{self!r} has no belief yet. Call reset(family) first.")
+        return self._prior
+
+    def _start(self, belief: ModelFamily) -> None:
+        """Set ``_rule``, for a new run."""
+        raise NotImplementedError
+
+    def _prepare(self) -> None:
+        """Whatever must be done in Python before a decision."""
+
+    def _observed(self, pair: int, entry: int) -> None:
+        """For an agent that keeps more than its belief."""
+
+    def _decide(self, stage: int, state: int, fresh: bool) -> int:
+        if self._prepares == "step" or (fresh and self._prepares):
+            self._prepare()
+        self._mind.chances.fill(0.0)
+        pair = decide(self._rule, self._members.seen.tables, self._mind, stage, state, fresh)
+        if pair < 0:
+            raise _gain_too_large()
+        return pair
+
+    @property
+    def _is_compiled(self) -> bool:
+        """False once a subclass has changed how it acts or learns."""
+        methods = self.act, self.observe, self._decide
+        own = Agent.act, Agent.observe, Agent._decide
+        is_own = [getattr(method, "__func__", None) for method in methods] == list(own)
+        return is_own and self._prepares != "step"
+
+    def _play(self, world: World, record: Record, episodes: range, where: list[int]) -> None:
+        """The same steps as `act` and `observe`, compiled. ``where[0]`` follows the step."""
+        tables, horizon, stride = self._members.seen.tables, self._horizon, 8
+        self._mind = self._mind._replace(wants_chances=bool(record.chances.size))
+        step, stop = episodes.start * horizon, episodes.stop * horizon
+        while step < stop:
+            where[0], until = step, min(step + stride, stop)
+            if self._prepares:
+                episode, stage = divmod(step, horizon)
+                until = (episode + 1) * horizon
+                if stage == 0 and len(
+                    range(*self._members.seen.span(0, int(record.states[episode, 0])))
+                ):
+                    self._prepare()
+            started = time.perf_counter()
+            step, fault = play(self._rule, tables, self._mind, world, record, step, until)
+            stride = 4 * stride if time.perf_counter() - started < LONGEST_CALL else stride // 2 + 1
+            if fault:
+                where[0] = step
+                raise self._fault(fault, world, record, step)
+
+    def _fault(self, fault: int, world: World, record: Record, step: int) -> ThermoMDPError:
+        if fault != IMPOSSIBLE:
+            return _gain_too_large()
+        pair, entry = record.pairs.item(step), record.entries.item(step)
+        earlier = self._steps + int((record.pairs.ravel()[:step] >= 0).sum())
+        return self._started._impossible(earlier, pair, world.outcome[entry])
+
+
+def read_replan(replan: Any) -> Replan:
+    if replan == "step":
+        return "step"
+    if replan == "episode":
+        return "episode"
+    raise ModelError(f'replan must be "step" or "episode", not {replan!r}.')
+
+
+def _gain_too_large() -> ThermoMDPError:
+    return too_large_to_enumerate("Give the agent a number of rollouts=.")

@@ -1,0 +1,37 @@
+"""Learners that do not weigh information."""
+
+import numpy as np
+
+from thermo_mdp.agents.agent import Agent, Replan, read_replan
+from thermo_mdp.models import ModelFamily
+from thermo_solvers.learning.rules import LeastGap, MeanOptimal, Sampling
+
+
+class _Replanning(Agent):
+    def __init__(self, *, replan: Replan = "step") -> None:
+        self.replan = read_replan(replan)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(replan={self.replan!r})"
+
+
+class ThompsonSampling(_Replanning):
+    """Draws a member from the belief, at each step or each episode, and follows its best policy."""
+
+    def _start(self, belief: ModelFamily) -> None:
+        self._rule = Sampling(self._members.optimal, self.replan == "step", np.zeros(1, np.int32))
+
+
+class CertaintyEquivalent(_Replanning):
+    """Follows the best policy of the posterior-mean model, found at each step or each episode."""
+
+    def _start(self, belief: ModelFamily) -> None:
+        choices = np.empty((self._horizon, belief.n_states), np.int32)
+        self._rule = MeanOptimal(self.replan == "step", choices, np.zeros(len(belief)))
+
+
+class Greedy(Agent):
+    """Takes the action with the best posterior mean of Q*; of several, the first."""
+
+    def _start(self, belief: ModelFamily) -> None:
+        self._rule = LeastGap(self._members.gaps)

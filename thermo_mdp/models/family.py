@@ -1,0 +1,278 @@
+"""A finite set of candidate models, with a belief about which is true."""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from thermo_mdp.arrays import Frozen, as_distributions, as_floats, as_generator, check_size
+from thermo_mdp.errors import ImpossibleDataError, ModelError
+from thermo_mdp.models.gain import Estimate, policy_gain
+from thermo_mdp.models.mdp import MDP
+from thermo_mdp.models.members import Members
+from thermo_mdp.policies.labels import Labels, aligned
+from thermo_mdp.policies.policy import Seed
+from thermo_solvers.kernels import Floats
+from thermo_solvers.learning.episodes import learn
+from thermo_solvers.learning.plans import tail_regrets
+from thermo_solvers.learning.tables import pair_information
+
+MOST_MEMBERS = 100_000
+
+
+class ModelFamily(Frozen):
+    """Models that differ in their probabilities or payoffs, and the chance that each is true.
+
+    A family is a belief. It cannot be changed: `update` returns the posterior. A learner sees
+    outcomes, which are next states unless the models are from `MDP.from_outcomes`. A reward is
+    evidence only through the outcome.
+
+    Parameters
+    ----------
+    models : MDPs, or a mapping from labels to them
+        They share their states, available actions, start and criterion.
+    prior : (M,) probabilities, or a mapping from labels to them; uniform by default
+    labels : a name for each member
+
+    Examples
+    --------
+    >>> coins = {p: MDP([[[1 - p, p]]] * 2, rewards=[0, 1], horizon=5) for p in (0.2, 0.6)}
+    >>> ModelFamily(coins).update(state=0, action=0, outcome=1).probabilities
+    array([0.25, 0.75])
+    """
+
+    _members: Members
+    _log_weights: Floats
+    _weights: Floats
+    _steps: int  # observations since the prior
+
+    def __init__(
+        self,
+        models: Iterable[MDP] | Mapping[Any, MDP],
+        prior: ArrayLike | Mapping[Any, float] | None = None,
+        labels: Iterable[Hashable] | None = None,
+    ) -> None:
+        if isinstance(models, Mapping):
+            models, labels = list(models.values()), list(models) if labels is None else labels
+        listed = list(models) if isinstance(models, Iterable) else []
+        if not listed:
+            raise ModelError(f"A ModelFamily needs a list of one or more MDPs, not {models!r}.")
+        names = Labels("member", len(listed), labels, argument="labels")
+        weights = _read_prior(prior, names)
+        with np.errstate(divide="ignore"):
+            self._set(_members=Members(listed, names), _log_weights=np.log(weights))
+        self._set(_weights=weights, _steps=0)
+
+    @classmethod
+    def from_function(
+        cls,
+        build: Callable[..., MDP],
+        grid: Iterable[Any] | Mapping[str, Iterable[Any]],
+        prior: Any = None,
+    ) -> Self:
+        """A member ``build(value)`` for each value in ``grid``, which is its label.
+
+        A mapping gives ``build(**point)`` for each point of the product of its values, labelled by
+        the tuple of them. ``prior`` may also be a function, called like ``build``, that gives a
+        weight in any scale.
+
+        >>> build = lambda p, prize: MDP([[[1 - p, p]]] * 2, rewards=[0, prize], horizon=5)
+        >>> ModelFamily.from_function(build, {"p": [0.2, 0.6], "prize": [1, 2]}).labels
+        ((0.2, 1), (0.2, 2), (0.6, 1), (0.6, 2))
+        """
+        keywords = list(grid) if isinstance(grid, Mapping) else None
+        axes = [_values(each) for each in (grid.values() if isinstance(grid, Mapping) else [grid])]
+        size = math.prod(map(len, axes))
+        check_size(size, MOST_MEMBERS, "The number of members", "Use a coarser grid.")
+        points = list(itertools.product(*axes))
+        labels = [point[0] if len(axes) == 1 else point for point in points]
+
+        def at_points(function: Callable[..., Any]) -> list[Any]:
+            results = []
+            for point, label in zip(points, labels, strict=True):
+                try:
+                    named = dict(zip(keywords or (), point, strict=False))
+                    results.append(function(**named) if keywords else function(*point))
+                except ModelError as error:
+                    raise ModelError(f"Member {label!r}: {error}") from error
+            return results
+
+        if callable(prior):
+            prior = as_floats(at_points(prior), "prior")
+            prior = prior / prior.sum() if 0 < prior.sum() < np.inf else prior
+        elif prior is not None and not isinstance(prior, Mapping) and np.ndim(prior) > 1:
+            prior = np.ravel(prior) if np.shape(prior) == tuple(map(len, axes)) else prior
+        return cls(at_points(build), prior, labels)
+
+    @property
+    def models(self) -> tuple[MDP, ...]:
+        return self._members.models
+
+    @property
+    def labels(self) -> Sequence[Any]:
+        return self._members.labels.names
+
+    @property
+    def probabilities(self) -> Floats:
+        """(M,): the belief."""
+        return self._weights.copy()
+
+    @property
+    def log_probabilities(self) -> Floats:
+        """These stay finite for any member that the data has not ruled out."""
+        return self._log_weights.copy()
+
+    @property
+    def n_states(self) -> int:
+        return self._members.template.n_states
+
+    @property
+    def n_actions(self) -> int:
+        return self._members.template.n_actions
+
+    @property
+    def states(self) -> Sequence[Any]:
+        return self._members.template.states
+
+    @property
+    def actions(self) -> Sequence[Any]:
+        return self._members.template.actions
+
+    @property
+    def horizon(self) -> int | None:
+        return self._members.template.horizon
+
+    def update(self, state: Any, action: Any, outcome: Any, stage: int | None = None) -> Self:
+        """The posterior after one step. ``stage`` is needed if the models vary with time.
+
+        Raises
+        ------
+        ImpossibleDataError : if every member with any weight rules the outcome out
+        """
+        seen = self._members.seen
+        if stage is None and seen.tables.state_stride:
+            raise ModelError("These models vary with time, so update needs stage=.")
+        stage = self._stage(stage or 0)
+        pair = seen.pair(stage, seen.pairs.states.index(state), seen.pairs.actions.index(action))
+        index, posterior = (
+            seen.outcomes.index(outcome),
+            (self.log_probabilities, self.probabilities),
+        )
+        if not learn(seen.tables, seen.entry(pair, index), pair, *posterior):
+            raise self._impossible(self._steps, pair, index)
+        return self._believing(*posterior, self._steps + 1)
+
+    def sample(self, seed: Seed = None) -> MDP:
+        """A member, drawn from the belief. In a loop, pass one Generator."""
+        return self.models[self._draw(as_generator(seed))]
+
+    def mean_model(self) -> MDP:
+        """The model with the expected transitions and payoffs. It has `InformationGain`."""
+        return self._informing(self._members.mean_model(self._weights))
+
+    def regret(self, policy: Any, *, state: Any = None, stage: int = 0) -> float:
+        """E[V* - V(policy)] under the belief, from ``initial`` or from a state at a stage.
+
+        ``policy`` is (T, S) actions, (T, S, A) probabilities, or any form that `evaluate` takes.
+        """
+        members, starts, stage = self._members, self._starts(state, stage), self._stage(stage)
+        return sum(
+            share
+            * float(
+                starts
+                @ tail_regrets(members.seen.tables, members.gaps, plan, stage)[stage]
+                @ self._weights
+            )
+            for share, plan in members.plans(policy)
+        )
+
+    def information_gain(
+        self,
+        policy: Any,
+        *,
+        state: Any = None,
+        stage: int = 0,
+        exact: bool | None = None,
+        rollouts: int | None = None,
+        seed: Seed = 0,
+    ) -> Estimate:
+        """I(member; the rest of the episode), in nats: a float with a ``standard_error``.
+
+        By default it is exact if the histories are few, and else sampled from 8,192 rollouts.
+        ``exact=True`` raises `TooLargeError` in place of sampling; ``rollouts=`` always samples.
+        """
+        plans, starts = self._members.plans(policy), self._starts(state, stage)
+        tables, stage = self._members.seen.tables, self._stage(stage)
+        return policy_gain(tables, plans, self._weights, starts, stage, exact, rollouts, seed)
+
+    def to_gymnasium(self, truth: Any = None) -> Any:
+        """An environment that runs one member: ``truth``, or one drawn at each seeded reset."""
+        from thermo_mdp.models.environment import Environment
+
+        weights = self._weights
+        if truth is not None:
+            weights = np.arange(len(self)) == self._members.labels.index(truth, "truth")
+        return Environment(self._members, np.asarray(weights, float))
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def __repr__(self) -> str:
+        return f"ModelFamily({len(self)} members, each {self._members.template!r})"
+
+    def _believing(self, log_weights: Floats, weights: Floats, steps: int) -> Self:
+        return self._with(_log_weights=log_weights, _weights=weights, _steps=steps)
+
+    def _draw(self, rng: np.random.Generator) -> int:
+        sums = self._weights.cumsum()
+        return int(sums.searchsorted(rng.random() * sums[-1], "right"))
+
+    def _informing(self, model: MDP) -> MDP:
+        """A model like the members, which also knows what this belief would learn from a step."""
+        return model._with(_information=pair_information(self._members.seen.tables, self._weights))
+
+    def _impossible(self, earlier_steps: int, pair: int, outcome: int) -> ImpossibleDataError:
+        seen = self._members.seen
+        return ImpossibleDataError(
+            f"Step {earlier_steps + 1} went from {seen.pairs.describe(pair)} to "
+            f"{seen.outcomes.describe(outcome)}, which every member with any weight rules out. "
+            "The belief is unchanged. Check the data, or add a member that allows it."
+        )
+
+    def _stage(self, stage: int) -> int:
+        return 0 if self.horizon is None else Labels("stage", self.horizon).index(stage)
+
+    def _starts(self, state: Any, stage: int) -> Floats:
+        template = self._members.template
+        if self._members.horizon and state is not None:
+            return np.asarray(np.arange(self.n_states) == template.pairs.states.index(state), float)
+        if stage:
+            raise ModelError("With stage=, give the state= to start from.")
+        return template.initial
+
+
+def _values(axis: Any) -> list[Any]:
+    if isinstance(axis, str) or not isinstance(axis, Iterable):
+        raise ModelError(f"A grid lists each parameter's values, which {axis!r} does not.")
+    values = axis.tolist() if isinstance(axis, np.ndarray) else list(axis)
+    return [tuple(value) if isinstance(value, list) else value for value in values]
+
+
+def _read_prior(prior: Any, labels: Labels) -> Floats:
+    if prior is None:
+        return np.full(labels.size, 1 / labels.size)
+    if isinstance(prior, Mapping):
+        weights = np.zeros(labels.size)
+        members = [labels.index(label, "prior") for label in prior]
+        np.add.at(weights, members, as_floats(list(prior.values()), "prior"))
+    else:
+        weights = as_floats(aligned(prior, "prior", labels), "prior")
+    if weights.shape != (labels.size,):
+        raise ModelError(
+            f"prior needs one probability for each of the {labels.size} members, "
+            f"not shape {weights.shape}."
+        )
+    return as_distributions(weights, lambda _: "the prior")

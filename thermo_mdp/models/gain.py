@@ -1,0 +1,85 @@
+"""A policy's information gain in a family: exact, or sampled with a standard error."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from thermo_mdp.arrays import as_count, as_generator
+from thermo_mdp.errors import ModelError, TooLargeError
+from thermo_solvers.kernels import Floats
+from thermo_solvers.learning.gain import MOST_WORK, TOO_LARGE, enumerated_gain, sampled_gain
+from thermo_solvers.learning.plans import Plan
+from thermo_solvers.learning.tables import Tables
+
+DEFAULT_ROLLOUTS = 8192
+# Rollouts in a batch depend on each other, so the error is read from the spread of batches.
+LEAST_BATCHES, LARGEST_BATCH = 32, 1024
+
+
+class Estimate(float):
+    """A number and its ``standard_error``, which is 0 if it is ``exact``."""
+
+    __slots__ = ("exact", "standard_error")
+    standard_error: float
+    exact: bool
+
+    def __new__(cls, value: float, standard_error: float | None = None) -> Self:
+        self = super().__new__(cls, value)
+        self.standard_error, self.exact = float(standard_error or 0), standard_error is None
+        return self
+
+    def __repr__(self) -> str:
+        return float.__repr__(self) if self.exact else f"{self:.6g} +- {self.standard_error:.2g}"
+
+
+def too_large_to_enumerate(remedy: str) -> TooLargeError:
+    return TooLargeError(
+        "An exact information gain adds up over every history, and these would need more than "
+        f"the limit of {MOST_WORK:,} likelihoods. {remedy}"
+    )
+
+
+def policy_gain(
+    tables: Tables, plans: list[tuple[float, Plan]], weights: Floats, starts: Floats, stage: int,
+    exact: bool | None, rollouts: int | None, seed: Any,
+) -> Estimate:  # fmt: skip
+    if exact and rollouts is not None:
+        raise ModelError("An exact gain takes no rollouts. Give exact=True or rollouts=, not both.")
+    if exact or (exact is None and rollouts is None):
+        gain = _enumerated(tables, plans, weights, starts, stage, MOST_WORK // (1 if exact else 8))
+        if gain is not None:
+            return Estimate(gain)
+        if exact:
+            raise too_large_to_enumerate("Leave out exact=True to sample it.")
+    count, rng = (
+        as_count(DEFAULT_ROLLOUTS if rollouts is None else rollouts, "rollouts"),
+        as_generator(seed),
+    )
+    if count < 2:
+        raise ModelError("A standard error needs at least 2 rollouts.")
+    batches = min(count, max(LEAST_BATCHES, count // LARGEST_BATCH))
+    gains = np.zeros(batches)
+    for batch in range(batches):
+        states = rng.choice(len(starts), count // batches, p=starts).astype(np.int32)
+        for share, plan in plans:
+            own = int(rng.integers(2**63))
+            gains[batch] += share * sampled_gain(
+                tables, plan, weights, stage, states, tables.horizon, own
+            )
+    return Estimate(gains.mean(), gains.std(ddof=1) / batches**0.5)
+
+
+def _enumerated(
+    tables: Tables, plans: list[tuple[float, Plan]], weights: Floats, starts: Floats, stage: int,
+    budget: int,
+) -> float | None:  # fmt: skip
+    total = 0.0
+    for share, plan in plans:
+        for state in np.flatnonzero(starts).tolist():
+            gain, work = enumerated_gain(
+                tables, plan, weights, stage, state, tables.horizon, np.inf, budget
+            )
+            if gain == TOO_LARGE:
+                return None
+            total, budget = total + share * starts[state] * gain, budget - work
+    return total

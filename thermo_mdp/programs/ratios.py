@@ -1,0 +1,133 @@
+"""Programs with information ratios: the two-point route, and the check on any answer.
+
+For every y, regret^2 / gain >= 2 y regret - y^2 gain, with equality at y = regret / gain. So the
+tangent program at a policy has that policy's true values, and its optimum is a lower bound.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from thermo_mdp.programs.infeasibility import infeasibility
+from thermo_mdp.programs.lowered import Lowered, Quotient
+from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.constrained import solve_constrained
+from thermo_solvers.kernels import Floats, inner
+from thermo_solvers.lagrangian import (
+    Answer,
+    Functional,
+    InfeasibleProgramError,
+    Lagrangian,
+    bound_only,
+    combined,
+)
+from thermo_solvers.loops import UnboundedLoopError
+from thermo_solvers.process import Blend
+from thermo_solvers.ratio import Mixture, Vertex, least_ratio_over, significant
+
+ORACLE_RELATIVE = 1e-10
+MOST_VERTICES = 200
+
+
+def tangent_program(lowered: Lowered, blend: Blend, accuracy: Accuracy) -> Lagrangian | None:
+    """None if some ratio is infinite under this policy."""
+    occupancy, functionals = _occupancy(lowered, blend), []
+    for rest, quotients in zip(lowered.functionals, lowered.quotients, strict=True):
+        parts = [(1.0, rest)]
+        for weight, regret, gain in quotients:
+            spent, gained = _total(regret, occupancy), _total(gain, occupancy)
+            if spent and not gained > 0:
+                return None
+            slope = spent / gained if spent else 0.0
+            parts += [(2 * weight * slope, regret), (-weight * slope**2, gain)]
+        functionals.append(combined(parts))
+    equality = lowered.statement.equality
+    return Lagrangian(lowered.process, functionals[0], functionals[1:], equality, accuracy)
+
+
+def by_two_points(lowered: Lowered, accuracy: Accuracy) -> Answer:
+    """For an objective that is one ratio, under constraints that have none."""
+    (quotient,) = lowered.quotients[0]
+    search = _Search(lowered, quotient, accuracy)
+    try:
+        mixture = search.run()
+    except InfeasibleProgramError:
+        raise infeasibility(lowered, accuracy) from None
+    shares, found = zip(*[(share, vertex.choice) for share, vertex in mixture.parts], strict=True)
+    blend = found[0].answer.blend
+    if len(found) > 1:
+        occupancy = shares[0] * found[0].occupancy + shares[1] * found[1].occupancy
+        blend = lowered.process.recover(occupancy, blend[0][1])
+    multipliers = np.zeros(len(lowered.constraints))
+    if 0 < mixture.ratio < np.inf:
+        # The ratio's gradient is 4 * price times that of regret - price * gain.
+        multipliers = 4 * mixture.price * quotient.weight * search.multipliers[: len(multipliers)]
+    if (tangent := tangent_program(lowered, blend, accuracy)) is None:
+        is_sure = mixture.ratio == np.inf and all(each.answer.met for each in found)
+        gap, violation = 0.0 if is_sure else np.inf, found[0].answer.violation
+        return Answer(blend, np.inf, gap, 0.0, gap, violation, multipliers)
+    bound = quotient.weight * mixture.bound + lowered.objective.constant
+    return tangent.assess(blend, bound_only(bound, 0.0, multipliers))
+
+
+@dataclass(frozen=True, eq=False)
+class _Found:
+    answer: Answer
+    occupancy: Floats
+
+
+class _Search:
+    """The two-point search, with a Bellman or constrained solve as its oracle."""
+
+    def __init__(self, lowered: Lowered, quotient: Quotient, accuracy: Accuracy) -> None:
+        self._lowered, self._accuracy = lowered, accuracy
+        self._weight, self._regret, self._gain = quotient
+        self._limits = list(lowered.constraints)
+        self._calls, self.multipliers = 0, np.zeros(len(self._limits))
+        if self._gain.constant < 0 or self._gain.cost.min(initial=0.0) < 0:
+            self._limits.append(combined([(-1.0, self._gain)]))  # the ratio's domain
+
+    def run(self) -> Mixture[_Found]:
+        safest = self._oracle(1.0, 0.0)
+        if safest.regret < 0:
+            # Only its square counts: cancel it if some policy errs the other way, or turn it round.
+            below, self._regret = safest, combined([(-1.0, self._regret)])
+            self._limits.append(combined([(-1.0, self._regret)], below.regret))
+            if (safest := self._oracle(1.0, 0.0)).regret < 0:
+                share = below.regret / (below.regret + safest.regret)
+                return Mixture([(1 - share, below), (share, safest)], 0.0, 0.0, 0.0)
+        try:
+            return least_ratio_over(self._oracle, safest, self._is_enough)
+        except UnboundedLoopError:
+            # No optimum has over twice the least regret, which keeps a policy from looping on.
+            self._limits.append(combined([(1.0, self._regret)], -2 * safest.regret))
+            return least_ratio_over(self._oracle, safest, self._is_enough)
+
+    def _oracle(self, on_regret: float, on_gain: float) -> Vertex[_Found]:
+        lowered, self._calls = self._lowered, self._calls + 1
+        equality = lowered.statement.equality + [False] * (
+            len(self._limits) - len(lowered.constraints)
+        )
+        objective = combined([(on_regret, self._regret), (-on_gain, self._gain)])
+        accuracy = Accuracy(relative=ORACLE_RELATIVE, deadline=self._accuracy.deadline)
+        answer = solve_constrained(
+            Lagrangian(lowered.process, objective, self._limits, equality, accuracy)
+        )
+        occupancy, self.multipliers = _occupancy(lowered, answer.blend), answer.multipliers
+        regret, gain = _total(self._regret, occupancy), _total(self._gain, occupancy)
+        return Vertex(_Found(answer, occupancy), regret, gain, answer.gap)
+
+    def _is_enough(self, ratio: float, bound: float) -> bool:
+        aim = (self._accuracy.absolute or np.inf) / self._weight
+        is_close = ratio - bound <= min(aim, self._accuracy.relative * ratio) / 100
+        return is_close or self._accuracy.expired or self._calls > MOST_VERTICES
+
+
+def _occupancy(lowered: Lowered, blend: Blend) -> Floats:
+    visits = lowered.process.visits
+    return np.asarray(sum(share * visits(policy).occupancy for share, policy in blend))
+
+
+def _total(functional: Functional, occupancy: Floats) -> float:
+    size = inner(occupancy, np.abs(functional.cost)) + abs(functional.constant)
+    return significant(inner(occupancy, functional.cost) + functional.constant, size)

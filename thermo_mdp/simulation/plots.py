@@ -1,0 +1,45 @@
+"""Drawing scores by episode."""
+
+from typing import Any
+
+import numpy as np
+
+from thermo_mdp.arrays import optional_module
+from thermo_mdp.simulation.statistics import half_width
+from thermo_solvers.kernels import Floats
+
+LINES = "-", "--", ":", "-."
+MOST_MARKERS = 25
+
+
+def new_figure(panels: int) -> tuple[Any, list[Any]]:
+    pyplot = optional_module("matplotlib.pyplot", "plot")
+    size = 5.5 * panels, 4
+    figure, axes = pyplot.subplots(1, panels, figsize=size, layout="constrained", squeeze=False)
+    return figure, list(axes[0])
+
+
+def by_episode(scores: dict[str, Floats], label: str, ax: Any) -> Any:
+    ax = new_figure(1)[1][0] if ax is None else ax
+    lines = []
+    for index, runs in enumerate(scores.values()):
+        mean, width = runs.mean(axis=0), half_width(runs, 0.95)
+        episodes = np.arange(1, len(mean) + 1)
+        # Line styles differ so that agents that tie can still be seen.
+        (line,) = ax.plot(
+            episodes, mean, LINES[index % 4], marker="." * (len(mean) <= MOST_MARKERS)
+        )
+        if len(mean) == 1:
+            ax.errorbar(episodes, mean, width, color=line.get_color(), capsize=4)
+        ax.fill_between(
+            episodes, mean - width, mean + width, color=line.get_color(), alpha=0.15, lw=0
+        )
+        lines.append(line)
+    ax.set(xlabel="episode", ylabel=label)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    # Names are set afterwards, so that a leading underscore or a dollar sign stays as it is.
+    for text, name in zip(
+        ax.legend(lines, ["agent"] * len(lines)).get_texts(), scores, strict=True
+    ):
+        text.set(text=name, parse_math=False, usetex=False)
+    return ax
