@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 import thermo_mdp as tm
 from harness import ERROR, check, race, ratio_header, ratio_row, timed
-from thermo_mdp.programs.conic import SETTINGS
+from thermo_mdp.programs.conic_solver import SETTINGS
 
 DISCOUNT, TEMPERATURE = 0.99, 0.1
 

@@ -43,4 +43,12 @@ def ratio_header():
 def ratio_row(work, ours, rival, theirs, target):
     ratio = theirs / ours
     verdict = "" if target is None else f"{target:.3g}" + ("" if ratio >= target else ", missed")
-    row(work, f"{1e3 * ours:,.1f}", rival, f"{1e3 * theirs:,.1f}", f"{ratio:.3g}", verdict)
+    times = [f"{1e3 * each:,.{1 if each > 1e-3 else 3}f}" for each in (ours, theirs)]
+    row(
+        work,
+        times[0],
+        rival,
+        times[1],
+        f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}",
+        verdict,
+    )

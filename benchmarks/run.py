@@ -1,4 +1,4 @@
-"""Print every table of docs/performance.md."""
+"""Print every table of docs/performance.md and docs/idps.md."""
 
 import os
 import platform
@@ -11,5 +11,5 @@ PACKAGES = "numpy", "scipy", "numba", "cvxpy", "scs", "clarabel", "quantecon"
 
 print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
 print(", ".join(f"{name} {version(name)}" for name in PACKAGES), flush=True)
-for script in ("bellman.py", "todorov.py", "conic.py", "footprint.py"):
+for script in ("bellman.py", "todorov.py", "conic.py", "footprint.py", "learning.py", "regret.py"):
     subprocess.run([sys.executable, Path(__file__).with_name(script)], check=True)

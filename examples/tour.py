@@ -1,4 +1,4 @@
-"""State several programs on Gymnasium's Taxi and FrozenLake, and Todorov's on a large grid."""
+"""Solve programs on Gymnasium's Taxi and FrozenLake and on a large grid; then compare learners."""
 
 import gymnasium
 import numpy as np
@@ -31,8 +31,7 @@ def programs():
     yield "Todorov, 300 x 300", tm.Problem(grid, tm.Minimize(tm.Cost() + tm.TransitionKL()))
 
 
-def main():
-    print("Solving. The first run also compiles the kernels, which takes about half a minute.\n")
+def solve_programs():
     rows = {}
     for name, problem in programs():
         problem.solve()  # so that the time shown leaves out compilation
@@ -48,5 +47,26 @@ def main():
     print(pd.DataFrame.from_dict(rows, orient="index").to_string())
 
 
+def compare_learners():
+    planner = tm.agents.Planner
+    agents = {
+        "adaptive IDPS": tm.agents.AdaptiveIDPS(),
+        "IDPS": tm.agents.IDPS(),
+        "Thompson": tm.agents.ThompsonSampling(),
+        "greedy": tm.agents.Greedy(),
+        "maximum entropy": planner(tm.Maximize(tm.Reward() + 0.05 * tm.Entropy())),
+        "information gain": planner(tm.Minimize(tm.Cost() - tm.InformationGain())),
+        "KL control": planner.kl_control(beta=10),
+    }
+    print("\nTen noisy arms, and a costly probe that shows the best: who learns it most cheaply?")
+    report = tm.compare(tm.scenarios.corridor(), agents, episodes=10, runs=100)
+    print(report)
+    print("Regret of IDPS less Thompson sampling's:", report.difference("IDPS", "Thompson"))
+    report.plot().savefig("comparison.png")
+    print("Saved comparison.png.")
+
+
 if __name__ == "__main__":
-    main()
+    print("The first run also compiles the kernels, which takes about a minute.\n")
+    solve_programs()
+    compare_learners()

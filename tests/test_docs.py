@@ -8,7 +8,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PYTHON_BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
-PAGES = [ROOT / "README.md", ROOT / "docs/models.md", ROOT / "docs/programs.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in PAGES if PYTHON_BLOCK.search(page.read_text(encoding="utf-8"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -18,10 +19,20 @@ def test_code_in_the_manual(page):
     assert namespace["result"].status == "optimal"
 
 
-def test_the_tour(capsys):
+def test_the_tour(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples/tour.py"), run_name="__main__")
     table = capsys.readouterr().out
     assert table.count(" optimal ") == 9
     assert re.search(r"Taxi, plain +optimal +-1.263323", table)
     assert re.search(r"Lake, plain +optimal +0.068891", table)
     assert "falls 0.02" in table
+    assert re.search(r"adaptive IDPS +1.8 ", table)
+    assert (tmp_path / "comparison.png").stat().st_size > 10_000
+
+
+def test_the_dissertations_studies(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/dissertation.py"))["main"](runs=3)
+    assert re.search(r"a +75.77 +88.19", capsys.readouterr().out)
+    assert {path.name for path in tmp_path.iterdir()} == {"auction.png", "dosing.png"}

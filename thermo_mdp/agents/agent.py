@@ -49,12 +49,12 @@ class Agent:
 
     >>> import thermo_mdp as tm
     >>> agent = tm.agents.IDPS()
-    >>> agent.reset(tm.scenarios.reveal(arms=3), rng=0)
+    >>> agent.reset(tm.scenarios.reveal(arms=4), rng=0)
     >>> agent.act(state=0, stage=0)  # the probe
-    3
+    4
     >>> agent.observe(2)
     >>> agent.belief.probabilities
-    array([0., 0., 1.])
+    array([0., 0., 1., 0.])
     """
 
     _needs_belief: ClassVar[bool] = True
@@ -171,12 +171,8 @@ class Agent:
         while step < stop:
             where[0], until = step, min(step + stride, stop)
             if self._prepares:
-                episode, stage = divmod(step, horizon)
-                until = (episode + 1) * horizon
-                if stage == 0 and len(
-                    range(*self._members.seen.span(0, int(record.states[episode, 0])))
-                ):
-                    self._prepare()
+                self._prepare()
+                until = step + horizon
             started = time.perf_counter()
             step, fault = play(self._rule, tables, self._mind, world, record, step, until)
             stride = 4 * stride if time.perf_counter() - started < LONGEST_CALL else stride // 2 + 1

@@ -89,5 +89,5 @@ class AdaptiveIDPS(_Directed):
     def _start(self, belief: ModelFamily) -> None:
         candidates = self._candidates(belief, 3, True)
         self._rule = EpisodeSampling(
-            self._members.gaps, candidates, self.rollouts or 0, np.zeros(4)
+            self._members.gaps, candidates, self.rollouts or 0, np.zeros(3)
         )

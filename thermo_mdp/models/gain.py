@@ -7,7 +7,7 @@ import numpy as np
 from thermo_mdp.arrays import as_count, as_generator
 from thermo_mdp.errors import ModelError, TooLargeError
 from thermo_solvers.kernels import Floats
-from thermo_solvers.learning.gain import MOST_WORK, TOO_LARGE, enumerated_gain, sampled_gain
+from thermo_solvers.learning.gain import MOST_WORK, TOO_LARGE, enumerated_gain, no_trail, roll_out
 from thermo_solvers.learning.plans import Plan
 from thermo_solvers.learning.tables import Tables
 
@@ -51,21 +51,19 @@ def policy_gain(
             return Estimate(gain)
         if exact:
             raise too_large_to_enumerate("Leave out exact=True to sample it.")
-    count, rng = (
-        as_count(DEFAULT_ROLLOUTS if rollouts is None else rollouts, "rollouts"),
-        as_generator(seed),
-    )
+    count = as_count(DEFAULT_ROLLOUTS if rollouts is None else rollouts, "rollouts")
     if count < 2:
         raise ModelError("A standard error needs at least 2 rollouts.")
-    batches = min(count, max(LEAST_BATCHES, count // LARGEST_BATCH))
-    gains = np.zeros(batches)
+    batches, rng = min(count, max(LEAST_BATCHES, count // LARGEST_BATCH)), as_generator(seed)
+    gains, no_gaps = np.zeros(batches), tables.cost[:0]
     for batch in range(batches):
         states = rng.choice(len(starts), count // batches, p=starts).astype(np.int32)
         for share, plan in plans:
             own = int(rng.integers(2**63))
-            gains[batch] += share * sampled_gain(
-                tables, plan, weights, stage, states, tables.horizon, own
+            gain, _ = roll_out(
+                tables, plan, no_gaps, weights, stage, states, tables.horizon, own, no_trail()
             )
+            gains[batch] += share * gain
     return Estimate(gains.mean(), gains.std(ddof=1) / batches**0.5)
 
 

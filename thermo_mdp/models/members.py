@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from thermo_mdp.arrays import MOST_DENSE_ENTRIES, Frozen, check_size
+from thermo_mdp.arrays import MOST_DENSE_ENTRIES, check_size
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.observations import Observations, check_alike
@@ -21,11 +21,7 @@ from thermo_solvers.learning.tables import mean_model
 from thermo_solvers.minima import hard_minima
 
 
-class Members(Frozen):
-    models: tuple[MDP, ...]
-    labels: Labels
-    seen: Observations
-
+class Members:
     def __init__(self, models: Sequence[MDP], labels: Labels, varies: bool = False) -> None:
         """With ``varies``, each stage gets its own pairs even if the stages are alike."""
         for index, model in enumerate(models):
@@ -34,8 +30,11 @@ class Members(Frozen):
             check_alike(models[0], model, labels.describe(index), labels.describe(0))
         if not len(models[0].pairs):
             raise ModelError("Every state is terminal, so there is nothing to do or to learn.")
-        seen = Observations.of(models, labels.describe, varies)
-        self._set(models=tuple(models), labels=labels, seen=seen)
+        self.models, self.labels = tuple(models), labels
+        self.seen = Observations.of(models, labels.describe, varies)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
     @property
     def template(self) -> MDP:

@@ -135,7 +135,8 @@ class Problem(Frozen):
             if options:
                 raise ModelError(f'method="auto" takes no solver options, but got {list(options)}.')
             return next(route for route in ROUTES if route.accepts(self._statement))
-        from thermo_mdp.programs.conic import by_cvxpy, solver_name
+        from thermo_mdp.programs.conic import by_cvxpy
+        from thermo_mdp.programs.conic_solver import solver_name
 
         solver = solver_name(method)
         return Route(

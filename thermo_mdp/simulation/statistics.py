@@ -6,11 +6,12 @@ from thermo_solvers.kernels import Floats
 
 
 def standard_error(samples: Floats) -> Floats:
-    """NaN for a single run."""
+    """NaN for a single run; 0 if the runs differ only by rounding."""
     count = len(samples)
     with np.errstate(invalid="ignore"):
         squares = ((samples - samples.mean(axis=0)) ** 2).sum(axis=0)
-        return np.asarray(np.sqrt(squares / (count * (count - 1))))
+        error = np.sqrt(squares / (count * (count - 1)))
+        return np.where(error < 1e-14 * np.abs(samples).max(axis=0), 0.0, error)
 
 
 def half_width(samples: Floats, level: float) -> Floats:

@@ -1,41 +1,40 @@
 """Policy sampling that minimises the information ratio of the whole episode.
 
-An *option* follows a candidate for some steps from now, and the mean model's optimal policy after
-that. Its regret and gain cover the episode: what is already spent and learned, the option's own
-steps, and the rest. So options of any length compare fairly, and a chance that will not come again
-weighs against a whole episode without it. One lottery number serves all of an episode's decisions.
+Each option's regret and gain include what the episode has already spent and learned, and run to
+its end. So options of any length compare fairly, a chance that will not come again weighs against
+a whole episode without it, and exploring stops once the episode has had its share. One lottery
+number serves all of an episode's decisions.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from thermo_solvers.kernels import Floats, Mask, kernel, signed
-from thermo_solvers.learning.gain import TOO_LARGE, information_gain
+from thermo_solvers.kernels import Floats, kernel, signed
+from thermo_solvers.learning.gain import TOO_LARGE, information_gain, no_trail, roll_out
 from thermo_solvers.learning.idps import (
     GAIN_TOO_LARGE,
     Candidates,
     candidate,
     drawable,
+    is_over,
     known_regret,
 )
-from thermo_solvers.learning.plans import (
-    Front,
-    Plan,
-    advance,
-    drawn_pair,
-    fit_curious,
-    new_front,
-    place,
-    tail_regrets,
-    tail_sums,
+from thermo_solvers.learning.options import (
+    Options,
+    Outlook,
+    best_efficiency,
+    correct,
+    new_options,
+    new_outlook,
+    weigh,
 )
+from thermo_solvers.learning.plans import Plan, drawn_pair, fit_curious, least_gaps
 from thermo_solvers.learning.randomness import next_seed, uniform_at
-from thermo_solvers.learning.rules import Mind, decides, lean, surely, two_least_gaps
+from thermo_solvers.learning.rules import Mind, decides, lean, surely
 from thermo_solvers.learning.tables import (
     Tables,
     averaged,
-    entropy_of,
     mean_model,
     pair_information,
     pairs_at,
@@ -43,32 +42,16 @@ from thermo_solvers.learning.tables import (
 )
 from thermo_solvers.ratio import least_ratio
 
-LOTTERY, SPENT, LEARNED, ELAPSED = range(4)
+LOTTERY, SPENT, LEARNED = range(3)
+GREEDY_ROLLOUTS = 32  # where gains are exact, and so set no number
 
 
 class EpisodeSampling(NamedTuple):
     gaps: Floats
     candidates: Candidates
     rollouts: int
-    # The episode's lottery number, and its expected regret and gain so far. Regret is discounted
-    # to the episode's start, by the last entry.
+    # The episode's lottery number, and its expected regret (valued at present) and gain so far.
     account: Floats
-
-
-class Outlook(NamedTuple):
-    """What the present belief expects of each step, and of exploiting from each state on."""
-
-    information: Floats  # of each pair
-    regret: Floats  # (T + 1, S, M)
-    gain: Floats  # (T + 1, S, 1): the sum of ``information``, on the mean model
-
-
-class Options(NamedTuple):
-    """Each is (sources, steps). A source is a candidate or, after those, one step of a pair."""
-
-    regret: Floats
-    own_gain: Floats  # an upper bound, until it is checked
-    other_gain: Floats
 
 
 @decides(EpisodeSampling)
@@ -77,134 +60,107 @@ def _sample_option(
 ) -> int:
     seed, account, weights = next_seed(mind.stream), rule.account, mind.weights
     if fresh:
-        account[LOTTERY], account[SPENT] = uniform_at(seed, -1), 0.0
-        account[LEARNED], account[ELAPSED] = 0.0, 1.0
-    second = two_least_gaps(tables, rule.gaps, weights, stage, state)[1]
+        account[LOTTERY], account[SPENT], account[LEARNED] = uniform_at(seed, -1), 0.0, 0.0
+    greedy, _, second = least_gaps(tables, rule.gaps, weights, stage, state)
     known, pair = known_regret(rule.candidates, weights, stage, state)
-    most = drawable(account[SPENT] + account[ELAPSED] * known, account[LOTTERY])
-    if known == 0 or account[SPENT] + account[ELAPSED] * second > most:
+    plan = Plan(rule.candidates.fitted[1], rule.candidates.chances)
+    if known == 0:
+        account[SPENT] = 0.0  # with no regret ahead, past regret justifies no more
+    if not is_over(known, weights) and second <= _most_drawable(account, known):
+        plan, efficiency = _best_option(rule, tables, weights, stage, state, seed)
+        if efficiency < 0:
+            return GAIN_TOO_LARGE
+        pair = plan.choices[stage, state]
+        if pair != greedy and efficiency < np.inf:
+            # Options exploit without learning, which flatters experiments. Greedy rollouts learn.
+            starts, stop = (
+                np.full(rule.rollouts or GREEDY_ROLLOUTS, state, np.int32),
+                tables.horizon,
+            )
+            gain, regret = roll_out(
+                tables, plan, rule.gaps, weights, stage, starts, stop, seed, no_trail()
+            )
+            pair = greedy if gain > efficiency * regret else pair
+    if pair >= 0:
         surely(tables, mind, stage, state, pair)
     else:
-        pair = _deliberate(rule, tables, mind, stage, state, seed)
-        if pair < 0:
-            return pair
-    gap = averaged(rule.gaps, stage * tables.pair_stride + pair, weights)
-    account[SPENT] += account[ELAPSED] * gap
+        lean(tables, mind, plan, stage, state, 1.0)
+        pair = drawn_pair(tables, plan, stage, state, uniform_at(seed, -2))
+    spent = account[SPENT] + averaged(rule.gaps, stage * tables.pair_stride + pair, weights)
+    account[SPENT] = min(spent / max(tables.discount, 1e-100), 1e100)
     account[LEARNED] += step_information(tables, pair, weights)
-    account[ELAPSED] = max(account[ELAPSED] * tables.discount, 1e-100)
     return pair
 
 
 @kernel
-def _deliberate(
-    rule: EpisodeSampling, tables: Tables, mind: Mind, stage: int, state: int, seed: int
-) -> int:
-    candidates, weights, fitted = rule.candidates, mind.weights, rule.candidates.fitted
+def _most_drawable(account: Floats, least_regret: float) -> float:
+    return float(drawable(account[SPENT] + least_regret, account[LOTTERY]) - account[SPENT])
+
+
+@kernel
+def _best_option(
+    rule: EpisodeSampling, tables: Tables, weights: Floats, stage: int, state: int, seed: int
+) -> tuple[Plan, float]:
+    """The drawn option's plan; and the most nats for each unit of regret among the options that
+    begin as it does, which is negative on failure.
+    """
+    candidates, gaps, fitted = rule.candidates, rule.gaps, rule.candidates.fitted
     mean, information = mean_model(tables, weights), pair_information(tables, weights)
     fit_curious(tables, mean, information, 0.0, stage, fitted[0])
-    exploiting = Plan(fitted[0], candidates.chances)
-    column = mean.probability.reshape(-1, 1), information.reshape(-1, 1)
-    outlook = Outlook(
-        information,
-        tail_regrets(tables, rule.gaps, exploiting, stage),
-        tail_sums(tables, exploiting, column[0], column[1], signed(0), 1.0, stage),
-    )
+    exploiting, spare = Plan(fitted[0], candidates.chances), Plan(fitted[1], candidates.chances)
+    outlook = new_outlook(tables, gaps, mean, information, exploiting, weights, stage, state)
+    most = _most_drawable(rule.account, averaged(outlook.regret[stage], state, weights))
     low, high = pairs_at(tables, stage, state)
     count, steps = len(candidates.fixed) + len(fitted), tables.horizon - stage
-    shape = count + high - low, steps
-    options = Options(np.full(shape, np.inf), np.zeros(shape), np.zeros(shape))
-    front = new_front(len(tables.final_cost), len(weights))
+    options = new_options(count + high - low, steps)  # the candidates, then one step of each pair
     for pair in range(low, high):
-        fitted[1, stage, state] = pair
-        once = Plan(fitted[1], candidates.chances)
-        _weigh(
-            rule,
-            tables,
-            outlook,
-            once,
-            front,
-            weights,
-            stage,
-            state,
-            1,
-            options,
-            count + pair - low,
-        )
+        spare.choices[stage, state] = pair
+        weigh(tables, gaps, outlook, spare, signed(1), most, options, count + pair - low)
     fit_curious(tables, mean, information, np.inf, stage, fitted[1])
-    for index in range(count - 1):
-        plan = candidate(candidates, index)
-        _weigh(rule, tables, outlook, plan, front, weights, stage, state, steps, options, index)
-    checked = np.zeros(shape, np.bool_)
-    checked[:, 0] = True
-    price = _choose(rule, tables, weights, options, checked, stage, state, seed)[2]
-    # The last candidate is the mean model's best reply to the price that the others set on a nat.
-    fit_curious(tables, mean, information, price / rule.account[ELAPSED], stage, fitted[2])
-    plan = candidate(candidates, count - 1)
-    _weigh(rule, tables, outlook, plan, front, weights, stage, state, steps, options, count - 1)
-    source, is_known, _ = _choose(rule, tables, weights, options, checked, stage, state, seed)
-    if not is_known:
-        return GAIN_TOO_LARGE
-    if source >= count:
-        return surely(tables, mind, stage, state, low + source - count)
-    plan = candidate(candidates, source)
-    lean(tables, mind, plan, stage, state, 1.0)
-    return drawn_pair(tables, plan, stage, state, uniform_at(seed, -2))
+    row, price = 0, 0.0
+    for index in range(count):
+        if index == count - 1:  # the best reply to the price that the others set on a nat
+            fit_curious(tables, mean, information, price, stage, fitted[2])
+        weigh(tables, gaps, outlook, candidate(candidates, index), steps, most, options, index)
+        if index >= count - 2:
+            row, price = _draw(rule, tables, outlook, options, seed)
+    if row >= count:
+        spare.choices[stage, state] = low + row - count
+    plan = spare if row >= count else candidate(candidates, row)
+    efficiency = 0.0
+    for other in range(len(options.regret)):
+        first = low + other - count
+        if other < count:
+            first = candidate(candidates, other).choices[stage, state]
+        if first == plan.choices[stage, state]:
+            efficiency = max(efficiency, best_efficiency(options, other))
+    return plan, efficiency if price >= 0 else -1.0
 
 
 @kernel
-def _weigh(
-    rule: EpisodeSampling, tables: Tables, outlook: Outlook, plan: Plan, front: Front,
-    weights: Floats, stage: int, state: int, steps: int, options: Options, source: int,
-) -> None:  # fmt: skip
-    """Fill in the options that follow a plan, as far as any of them could be drawn."""
-    account, entropy = rule.account, entropy_of(weights)
-    regret, gain, factor = account[SPENT], 0.0, account[ELAPSED]
-    exploiting = regret + factor * averaged(outlook.regret[stage], state, weights)
-    most = drawable(exploiting, account[LOTTERY])
-    place(front, weights, stage, state)
-    for step in range(steps):
-        gap, information = advance(
-            tables, rule.gaps, outlook.information, plan, front, stage + step
-        )
-        regret, gain, factor = regret + factor * gap, gain + information, factor * tables.discount
-        later, later_regret, later_gain = stage + step + 1, 0.0, 0.0
-        for row in range(front.counts[later & 1]):
-            landing, mass = front.states[later & 1, row], front.mass[later & 1, row]
-            later_regret += averaged(outlook.regret[later], landing, mass)
-            later_gain += outlook.gain[later, landing, 0] * mass.sum()
-        options.regret[source, step] = regret + factor * later_regret
-        options.own_gain[source, step] = min(gain, entropy)
-        options.other_gain[source, step] = account[LEARNED] + later_gain
-        if regret > most:
-            return
+def _draw(
+    rule: EpisodeSampling, tables: Tables, outlook: Outlook, options: Options, seed: int
+) -> tuple[int, float]:
+    """The row of the option that is drawn, and the price of a nat, which is negative on failure.
 
-
-@kernel
-def _choose(
-    rule: EpisodeSampling, tables: Tables, weights: Floats, options: Options, checked: Mask,
-    stage: int, state: int, seed: int,
-) -> tuple[int, bool, float]:  # fmt: skip
-    """The source that is drawn, whether its gain could be had, and the price of a nat.
-
-    Adding up one-step information counts twice what is learned twice. So the gain of an option
-    that enters the mixture is checked, and the search is run again.
+    Only the options that enter the mixture have their gains checked.
     """
-    regret, steps = options.regret.reshape(-1), options.regret.shape[1]
+    account, steps = rule.account, options.regret.shape[1]
+    stage, state = outlook.stage, outlook.state
+    regret = account[SPENT] + options.regret.reshape(-1)
     while True:
-        found = least_ratio(regret, (options.own_gain + options.other_gain).reshape(-1))
-        source, step = divmod(found.bold, steps)
-        if checked[source, step]:
-            source, step = divmod(found.safe, steps)
-        if checked[source, step] or found.ratio == 0:
-            drawn = found.bold if rule.account[LOTTERY] < found.share else found.safe
-            return drawn // steps, True, found.price
-        plan, own = candidate(rule.candidates, source), options.own_gain[source]
-        stop = stage + step + 1
-        gain = information_gain(tables, plan, weights, stage, state, stop, rule.rollouts, seed)
-        if gain == TOO_LARGE:
-            return source, False, found.price
-        checked[source, step], excess = True, max(own[step] - gain, 0.0)
-        for other in range(1, steps):
-            if other == step or not checked[source, other]:
-                own[other] = min(own[other], gain) if other <= step else own[other] - excess
-                own[other] = max(own[other], min(own[0], gain))
+        gain = account[LEARNED] + options.own_gain.reshape(-1) + options.later_gain.reshape(-1)
+        found = least_ratio(regret, gain)
+        row, step = divmod(found.bold, steps)
+        if options.checked[row, step]:
+            row, step = divmod(found.safe, steps)
+        if options.checked[row, step] or found.ratio == 0:
+            drawn = found.bold if account[LOTTERY] < found.share else found.safe
+            return drawn // steps, found.price
+        plan, stop = candidate(rule.candidates, row), stage + step + 1
+        true_gain, _ = information_gain(
+            tables, plan, outlook.weights, stage, state, stop, rule.rollouts, seed, no_trail()
+        )
+        if true_gain == TOO_LARGE:
+            return row, -1.0
+        correct(options, row, step, true_gain)

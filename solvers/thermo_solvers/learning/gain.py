@@ -3,7 +3,15 @@
 import numpy as np
 
 from thermo_solvers.kernels import EPSILON, Floats, copy_into, inlined, kernel, signed, unsigned
-from thermo_solvers.learning.plans import ENDED, Choices, Plan, chance_of, drawn_pair, offered
+from thermo_solvers.learning.plans import (
+    ENDED,
+    Choices,
+    Plan,
+    chance_of,
+    drawn_pair,
+    least_gaps,
+    offered,
+)
 from thermo_solvers.learning.randomness import uniform_at
 from thermo_solvers.learning.tables import Tables, drawn_entry, step_information
 
@@ -12,20 +20,42 @@ TOO_LARGE = -1.0
 MOST_WORK = 400_000_000
 NODE_WORK = 20  # what a history costs beyond its likelihoods
 RESCALE_BELOW = 1e-150
+NEGLIGIBLE = 1e-20  # of a prior weight
 
 
 @kernel
 def information_gain(
     tables: Tables, plan: Plan, weights: Floats, stage: int, state: int, stop: int,
-    rollouts: int, seed: int,
-) -> float:  # fmt: skip
-    """Exact while that is no dearer than the rollouts. With none, exact or `TOO_LARGE`."""
+    rollouts: int, seed: int, trail: Choices,
+) -> tuple[float, bool]:  # fmt: skip
+    """Exact while that is no dearer than the rollouts. With none, exact or `TOO_LARGE`.
+
+    Also gives whether it was sampled, and so left a ``trail``.
+    """
     most_paths = 2.0 * rollouts if rollouts else np.inf
     gain, _ = enumerated_gain(tables, plan, weights, stage, state, stop, most_paths, MOST_WORK)
     if gain != TOO_LARGE or not rollouts:
-        return gain
-    starts = np.full(rollouts, state, np.int32)
-    return sampled_gain(tables, plan, weights, stage, starts, stop, seed)
+        return gain, False
+    starts, no_gaps = np.full(rollouts, state, np.int32), tables.cost[:0]
+    return roll_out(tables, plan, no_gaps, weights, stage, starts, stop, seed, trail)[0], True
+
+
+@inlined
+def retraces(plan: Plan, other: Plan, trail: Choices, start: int) -> bool:
+    """Whether a plan's rollouts would be the very same as those that left the other's trail."""
+    for step in range(len(trail)):
+        differs = False
+        for rollout in range(trail.shape[1]):
+            state = unsigned(trail[step, rollout])
+            differs |= plan.choices[start + step, state] != other.choices[start + step, state]
+        if differs:
+            return False
+    return True
+
+
+@kernel
+def no_trail() -> Choices:
+    return np.empty((0, 0), np.int32)
 
 
 @kernel
@@ -96,27 +126,36 @@ def _grown(table: Floats, more: int) -> Floats:
 
 
 @kernel
-def sampled_gain(
-    tables: Tables, plan: Plan, weights: Floats, start: int, starts: Choices, stop: int, seed: int
-) -> float:
+def roll_out(
+    tables: Tables, plan: Plan, gaps: Floats, weights: Floats, start: int, starts: Choices,
+    stop: int, seed: int, trail: Choices,
+) -> tuple[float, float]:  # fmt: skip
     """The mean of KL(posterior || weights) over a rollout from each of ``starts``; unbiased.
 
-    Plans given one seed meet the same members and the same noise.
+    Plans given one seed meet the same members and the same noise. Given ``gaps``, a rollout is
+    greedy for its own posterior in place of the plan, and the second result is its regret.
+    ``trail``, unless it is empty, gets the (steps, rollouts) states that were passed.
     """
-    count, members = len(starts), len(weights)
+    count, members, is_greedy = len(starts), len(weights), len(gaps) > 0
     truths, shares = _strata(weights, count, uniform_at(seed, 0))
-    states, joint = starts.copy(), np.empty((count, members))
+    states, joint, regret = starts.copy(), np.empty((count, members)), 0.0
     for rollout in range(count):
         copy_into(joint[rollout], weights)
     # Stage by stage, so that the processor can overlap the rollouts' steps.
     for stage in range(start, stop):
         for rollout in range(count):
-            state, position = unsigned(states[rollout]), 1 + 2 * (stage * count + rollout)
-            pair = signed(plan.choices[stage, state])
-            if pair < ENDED:
-                pair = drawn_pair(tables, plan, stage, state, uniform_at(seed, position + 1))
+            state, position = signed(states[rollout]), 1 + 2 * (stage * count + rollout)
+            pair = signed(plan.choices[stage, unsigned(state)])
+            if len(trail):
+                trail[stage - start, rollout] = state
             if pair == ENDED:
                 continue
+            if is_greedy:
+                _normalise(joint, rollout)
+                pair, gap, _ = least_gaps(tables, gaps, joint[rollout], stage, state)
+                regret += shares[rollout] * tables.discount ** (stage - start) * gap
+            elif pair < ENDED:
+                pair = drawn_pair(tables, plan, stage, state, uniform_at(seed, position + 1))
             truth = truths[rollout]
             entry = unsigned(drawn_entry(tables, truth, pair, uniform_at(seed, position)))
             states[rollout] = tables.successor[entry]
@@ -130,11 +169,9 @@ def sampled_gain(
         _normalise(joint, rollout)
         for member in range(members):
             posterior = joint[rollout, member]
-            if posterior > 1e-300:
-                gain += (
-                    shares[rollout] * posterior * np.log(posterior / max(weights[member], 1e-300))
-                )
-    return gain if gain > 4 * EPSILON * (stop - start + 4) else 0.0
+            if posterior > NEGLIGIBLE * weights[member] > 0:
+                gain += shares[rollout] * posterior * np.log(posterior / weights[member])
+    return gain if gain > 4 * EPSILON * (stop - start + 4) else 0.0, regret
 
 
 @inlined

@@ -6,18 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thermo_solvers.kernels import Floats, inlined, kernel, signed
-from thermo_solvers.learning.gain import TOO_LARGE, information_gain
+from thermo_solvers.kernels import Floats, inlined, kernel, largest, signed
+from thermo_solvers.learning.gain import TOO_LARGE, information_gain, no_trail, retraces
 from thermo_solvers.learning.plans import (
     Choices,
     Plan,
     drawn_pair,
     fit_curious,
+    least_gaps,
     new_front,
     regret_until,
 )
 from thermo_solvers.learning.randomness import next_seed, uniform_at
-from thermo_solvers.learning.rules import Mind, decides, lean, surely, two_least_gaps
+from thermo_solvers.learning.rules import Mind, decides, lean, surely
 from thermo_solvers.learning.tables import (
     Tables,
     averaged,
@@ -29,6 +30,7 @@ from thermo_solvers.learning.tables import (
 from thermo_solvers.ratio import least_ratio
 
 GAIN_TOO_LARGE = -2  # in place of a pair
+MOST_TRAILS, TRAIL_ENTRIES = 32, 1_000_000
 
 
 class Candidates(NamedTuple):
@@ -61,6 +63,12 @@ def known_regret(
 
 
 @inlined
+def is_over(least_regret: float, weights: Floats) -> bool:
+    """With no regret ahead, what can be learned for free still serves later episodes."""
+    return least_regret == 0 and largest(weights) == 1
+
+
+@inlined
 def drawable(least_regret: float, lottery: float) -> float:
     """The most regret that a choice can have, and still be drawn with this uniform number.
 
@@ -86,13 +94,15 @@ def _sample_policy(
     seed, candidates = next_seed(mind.stream), rule.candidates
     lottery, hurried = uniform_at(seed, -1), rule.each_step and not mind.wants_chances
     if hurried:
-        second = two_least_gaps(tables, rule.gaps, mind.weights, stage, state)[1]
+        second = least_gaps(tables, rule.gaps, mind.weights, stage, state)[2]
         known, pair = known_regret(candidates, mind.weights, stage, state)
-        if known == 0 or second > drawable(known, lottery):
+        if is_over(known, mind.weights) or second > drawable(known, lottery):
             return surely(tables, mind, stage, state, pair)
     if rule.each_step or fresh:
         regret = _regrets(rule, tables, mind.weights, stage, state)
-        safe = bold = _settled(candidates, regret, lottery if hurried else 0.0, stage, state)
+        safe = bold = _settled(
+            candidates, regret, mind.weights, lottery if hurried else 0.0, stage, state
+        )
         share = 0.0
         if safe < 0:
             gain = _gains(rule, tables, mind.weights, regret, stage, state, seed)
@@ -131,10 +141,12 @@ def _regrets(
 
 
 @kernel
-def _settled(candidates: Candidates, regret: Floats, lottery: float, stage: int, state: int) -> int:
+def _settled(
+    candidates: Candidates, regret: Floats, weights: Floats, lottery: float, stage: int, state: int
+) -> int:
     """The safest candidate, if gains cannot change what is done now; else -1."""
     safest = int(regret.argmin())
-    if regret[safest] == 0:
+    if is_over(regret[safest], weights):
         return safest
     if lottery == 0:
         return -1
@@ -153,12 +165,27 @@ def _gains(
     rule: PolicySampling, tables: Tables, weights: Floats, regret: Floats, stage: int, state: int,
     seed: int,
 ) -> Floats:  # fmt: skip
+    """Many candidates differ only where no rollout goes, and those share one set of rollouts."""
     gain, stop = np.empty(len(regret)), min(stage + rule.lookahead, tables.horizon)
+    room = min(MOST_TRAILS, TRAIL_ENTRIES // ((stop - stage) * rule.rollouts + 1))
+    trails, owners = (
+        np.empty((room, stop - stage, rule.rollouts), np.int32),
+        np.empty(room, np.int64),
+    )
+    kept = 0
     for index in range(len(gain)):
         plan = candidate(rule.candidates, index)
-        gain[index] = information_gain(
-            tables, plan, weights, stage, state, stop, rule.rollouts, seed
-        )
+        for slot in range(kept):
+            if retraces(plan, candidate(rule.candidates, owners[slot]), trails[slot], stage):
+                gain[index] = gain[owners[slot]]
+                break
+        else:
+            trail = trails[kept] if kept < room else no_trail()
+            gain[index], is_sampled = information_gain(
+                tables, plan, weights, stage, state, stop, rule.rollouts, seed, trail
+            )
+            if is_sampled and kept < room:
+                owners[kept], kept = index, kept + 1
     return gain
 
 

@@ -69,6 +69,20 @@ def drawn_pair(tables: Tables, plan: Plan, stage: int, state: int, noise: float)
     return chosen
 
 
+@inlined
+def least_gaps(
+    tables: Tables, gaps: Floats, weights: Floats, stage: int, state: int
+) -> tuple[int, float, float]:
+    """The pair with the least expected Q* gap, that gap, and the next least."""
+    low, high = pairs_at(tables, stage, state)
+    chosen, least, second = low, np.inf, np.inf
+    for pair in range(low, high):
+        gap = averaged(gaps, stage * tables.pair_stride + pair, weights)
+        chosen = pair if gap < least else chosen
+        least, second = min(least, gap), min(second, max(least, gap))
+    return chosen, least, second
+
+
 @kernel
 def fit(tables: Tables, mean: MeanModel, discount: float, start: int, choices: Choices) -> None:
     """Fill in the mean model's optimal choices, from stage ``start`` on."""

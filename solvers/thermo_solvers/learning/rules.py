@@ -8,7 +8,6 @@ rule's type, so one loop serves every rule, and only the rules in use are compil
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba.extending import overload
 
 from thermo_solvers.kernels import (
@@ -20,9 +19,17 @@ from thermo_solvers.kernels import (
     kernel,
     signed,
 )
-from thermo_solvers.learning.plans import Choices, Plan, chance_of, drawn_pair, fit, offered
+from thermo_solvers.learning.plans import (
+    Choices,
+    Plan,
+    chance_of,
+    drawn_pair,
+    fit,
+    least_gaps,
+    offered,
+)
 from thermo_solvers.learning.randomness import Stream, next_seed, uniform_at
-from thermo_solvers.learning.tables import Tables, averaged, drawn_member, mean_model, pairs_at
+from thermo_solvers.learning.tables import Tables, drawn_member, mean_model, pairs_at
 
 _FUNCTIONS: dict[type, Callable[..., int]] = {}
 
@@ -106,22 +113,8 @@ class LeastGap(NamedTuple):
 
 @decides(LeastGap)
 def _least_gap(rule: LeastGap, tables: Tables, mind: Mind, stage: int, state: int, _: bool) -> int:
-    pair = two_least_gaps(tables, rule.gaps, mind.weights, stage, state)[0]
+    pair = least_gaps(tables, rule.gaps, mind.weights, stage, state)[0]
     return surely(tables, mind, stage, state, pair)
-
-
-@inlined
-def two_least_gaps(
-    tables: Tables, gaps: Floats, weights: Floats, stage: int, state: int
-) -> tuple[int, float]:
-    """The pair with the least expected Q* gap, and the next least gap."""
-    low, high = pairs_at(tables, stage, state)
-    chosen, least, second = low, np.inf, np.inf
-    for pair in range(low, high):
-        gap = averaged(gaps, stage * tables.pair_stride + pair, weights)
-        chosen = pair if gap < least else chosen
-        least, second = min(least, gap), min(second, max(least, gap))
-    return chosen, second
 
 
 class MeanOptimal(NamedTuple):

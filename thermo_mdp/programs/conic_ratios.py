@@ -1,0 +1,78 @@
+"""The general route for programs with information ratios, checked by their tangents."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from thermo_mdp.errors import InfeasibleError, SolverError
+from thermo_mdp.programs.conic_solver import NOISE_LEVELS, bound_from, run_solver
+from thermo_mdp.programs.lowered import Lowered
+from thermo_mdp.programs.ratios import by_two_points, tangent_program
+from thermo_mdp.programs.routes import by_multipliers, is_one_ratio
+from thermo_mdp.programs.statement import Statement
+from thermo_mdp.terms import Minimize
+from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy
+from thermo_solvers.constrained import solve_constrained
+from thermo_solvers.lagrangian import (
+    Answer,
+    InfeasibleProgramError,
+    bound_only,
+)
+from thermo_solvers.loops import UnboundedLoopError
+
+
+def with_ratios(
+    lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[str, Any]
+) -> Answer:
+    sharp, process, exact = replace(accuracy, relative=DEFAULT_RELATIVE), lowered.process, None
+    if is_one_ratio(lowered.statement):
+        exact = by_two_points(lowered, sharp)
+        if exact.value == np.inf:
+            return exact  # no policy gains anything, so there is no cone to search
+    try:
+        occupancy, multipliers, unit = run_solver(
+            lowered, lowered.lagrangian(accuracy), solver, options
+        )
+    except SolverError:
+        _check_ratios_feasible(lowered, accuracy)
+        raise
+    answers: list[Answer] = []
+    for level in (*NOISE_LEVELS, 0.0):
+        blend = process.recover(occupancy, process.default_policy(), level * unit)
+        if (tangent := tangent_program(lowered, blend, accuracy)) is None:
+            answers.append(Answer(blend, np.inf, np.inf, 0.0, np.inf, 0.0, multipliers))
+            continue
+        try:
+            relaxed = tangent_program(lowered, blend, sharp)
+            dual = bound_from(exact or solve_constrained(relaxed or tangent))
+        except InfeasibleProgramError:
+            _check_ratios_feasible(lowered, accuracy)
+            raise InfeasibleError("No policy meets all the constraints together.") from None
+        except UnboundedLoopError:
+            dual = bound_only(-np.inf, 0.0, multipliers)
+        if exact is None:  # on a tangent, a ratio's own multiplier is not unique
+            dual = replace(dual, multipliers=multipliers)
+        answers.append(tangent.assess(blend, dual))
+        if answers[-1].met:
+            break
+    return min(answers, key=lambda answer: answer.shortfall)
+
+
+def _check_ratios_feasible(lowered: Lowered, accuracy: Accuracy) -> None:
+    """Raise if the constraints without a ratio clash, or leave no room for one that has."""
+    statement = lowered.statement
+    curved = [each for each in statement.constraints if statement.ratios(each.excess)]
+    plain = [each for each in statement.constraints if each not in curved]
+    if plain:
+        by_multipliers(Lowered(Statement(lowered.model, Minimize(0), plain)), accuracy)
+    for constraint in curved:
+        subject = constraint.excess - constraint.excess.constant
+        alone = Lowered(Statement(lowered.model, Minimize(subject), plain))
+        least = with_ratios(alone, accuracy, "CLARABEL", {})
+        if least.value - least.gap + constraint.excess.constant > 0:
+            raise InfeasibleError(
+                f"No policy meets {constraint!r}{' with the other constraints' if plain else ''}. "
+                f"{subject!r} is at least {least.value:.9g}.",
+                (least.value, np.inf),
+            )

@@ -1,0 +1,102 @@
+"""Calling a CVXPY solver on a well-scaled program."""
+
+import time
+import warnings
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from thermo_mdp.errors import ModelError, SolverError
+from thermo_mdp.programs.lowered import Lowered
+from thermo_mdp.programs.occupancy import limit, state_over
+from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.kernels import Floats
+from thermo_solvers.lagrangian import (
+    Answer,
+    Column,
+    Lagrangian,
+    bound_only,
+)
+
+COST_SHRINKAGE = 5  # both solvers take fewer steps with costs somewhat below 1
+SETTINGS: dict[str, dict[str, Any]] = {
+    "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9},
+    "CLARABEL": {
+        "tol_gap_abs": 1e-11,
+        "tol_gap_rel": 1e-11,
+        "tol_feas": 1e-11,
+        "max_step_fraction": 0.8,
+        "min_switch_step_length": 1e-3,
+        "accept_unknown": True,
+    },
+}
+TIME_LIMITS = {"SCS": "time_limit_secs", "CLARABEL": "time_limit", "HIGHS": "time_limit"}
+# Below this share of the mean state's occupancy, the solver's policy is noise and the Bellman
+# policy replaces it. A constraint may hinge on a rare state, so a lower level is tried next.
+NOISE_LEVELS = 1e-3, 1e-8
+
+
+def solver_name(method: str) -> str:
+    name = method.upper()
+    if name not in SETTINGS and name not in cp.installed_solvers():
+        choices = ", ".join(repr(each.lower()) for each in ["auto", *cp.installed_solvers()])
+        raise ModelError(f"method={method!r} is not an installed solver. Choose from {choices}.")
+    return name
+
+
+def run_solver(
+    lowered: Lowered, lagrangian: Lagrangian, solver: str, options: dict[str, Any]
+) -> tuple[Floats, Floats, float]:
+    """The solver's occupancy and multipliers, and the occupancy of an average state."""
+    process = lowered.process
+    pairs = np.flatnonzero(process.support())
+    if not len(pairs):
+        return np.zeros(len(lowered.objective.cost)), np.zeros(len(lowered.constraints)), 1.0
+    # Solvers do best when a state's mass and a step's cost are both near 1.
+    unit = (process.rough_mass() or 1.0) / np.count_nonzero(np.diff(process.first))
+    sizes = lagrangian.typical + [
+        sum(
+            weight * regret.typical() ** 2 / (gain.typical() or 1.0)
+            for weight, regret, gain in each
+        )
+        for each in lowered.quotients
+    ]
+    sizes = np.where(sizes > 0, sizes, 1.0)
+    sizes[0] *= COST_SHRINKAGE
+    mass = cp.Variable(len(pairs), nonneg=not lagrangian.temperatures.any())
+    totals, flow = state_over(lowered, mass, pairs, 1 / unit)
+    objective, *excesses = (total / size for total, size in zip(totals, sizes, strict=True))
+    limits = list(map(limit, excesses, lagrangian.equality))
+    problem = cp.Problem(cp.Minimize(objective), limits + flow)
+    settings = SETTINGS.get(solver, {}) | _time_limit(solver, lagrangian.accuracy) | options
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")
+            problem.solve(solver=solver, **settings)
+    except TypeError as error:
+        if not options:
+            raise
+        raise ModelError(f"{solver} does not accept the options {options}: {error}") from None
+    except cp.SolverError as error:
+        raise SolverError(f'{solver} gave no answer; try method="auto". It said: {error}') from None
+    if mass.value is None or not np.isfinite(mass.value).all():
+        raise SolverError(f'{solver} gave no answer (status {problem.status}); try method="auto".')
+    occupancy = np.zeros(len(lowered.objective.cost))
+    occupancy[pairs] = unit * np.maximum(mass.value, 0)
+    duals = np.array([float(np.sum(each.dual_value or 0.0)) for each in limits])
+    duals = np.where(lagrangian.equality, duals, np.maximum(duals, 0))
+    return occupancy, duals * sizes[0] / sizes[1:], unit
+
+
+def _time_limit(solver: str, accuracy: Accuracy) -> dict[str, float]:
+    if accuracy.deadline == np.inf:
+        return {}
+    if solver not in TIME_LIMITS:
+        raise ModelError(f"time_limit= does not reach {solver}. Pass that solver's own option.")
+    return {TIME_LIMITS[solver]: max(accuracy.deadline - time.perf_counter(), 1e-3)}
+
+
+def bound_from(exact: Answer) -> Column:
+    prices = np.nan_to_num(exact.multipliers, posinf=0.0)
+    return bound_only(exact.value - exact.gap, exact.gap, prices)
