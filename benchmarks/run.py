@@ -11,5 +11,13 @@ PACKAGES = "numpy", "scipy", "numba", "cvxpy", "scs", "clarabel", "quantecon"
 
 print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
 print(", ".join(f"{name} {version(name)}" for name in PACKAGES), flush=True)
-for script in ("bellman.py", "todorov.py", "conic.py", "footprint.py", "learning.py", "regret.py"):
+for script in (
+    "bellman.py",
+    "todorov.py",
+    "conic.py",
+    "footprint.py",
+    "learning.py",
+    "regret.py",
+    "information.py",
+):
     subprocess.run([sys.executable, Path(__file__).with_name(script)], check=True)

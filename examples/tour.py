@@ -56,6 +56,7 @@ def compare_learners():
         "greedy": tm.agents.Greedy(),
         "maximum entropy": planner(tm.Maximize(tm.Reward() + 0.05 * tm.Entropy())),
         "information gain": planner(tm.Minimize(tm.Cost() - tm.InformationGain())),
+        "transfer entropy": planner(tm.Minimize(tm.Cost() + tm.TransferEntropy() / 10), starts=1),
         "KL control": planner.kl_control(beta=10),
     }
     print("\nTen noisy arms, and a costly probe that shows the best: who learns it most cheaply?")

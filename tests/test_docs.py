@@ -31,6 +31,21 @@ def test_the_tour(capsys, monkeypatch, tmp_path):
     assert (tmp_path / "comparison.png").stat().st_size > 10_000
 
 
+def test_the_szilard_engine_approaches_its_bound(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/szilard.py"))["main"]([1, 2, 4])
+    works = [float(each) for each in re.findall(r"\d +(0\.\d+)  [os]", capsys.readouterr().out)]
+    assert 0.17 < works[0] < works[1] < works[2] < 0.36806421
+    assert (tmp_path / "szilard.png").exists()
+
+
+def test_the_maze_example(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/maze.py"))["main"]([10], starts=1)
+    assert re.search(r"10 +49\.2\d+ .* 47\.57", capsys.readouterr().out)
+    assert (tmp_path / "maze.png").exists()
+
+
 def test_the_dissertations_studies(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples/dissertation.py"))["main"](runs=3)

@@ -14,8 +14,10 @@ from thermo_mdp.errors import (
     UnboundedError,
     UndefinedError,
 )
-from thermo_mdp.models import MDP, Estimate, LinearMDP, ModelFamily, Usage
-from thermo_mdp.policies import MixturePolicy, Policy
+from thermo_mdp.estimate import Estimate
+from thermo_mdp.models import MDP, LinearMDP, ModelFamily, Usage
+from thermo_mdp.networks import CausalNetwork, Thermodynamics
+from thermo_mdp.policies import MemoryPolicy, MixturePolicy, Policy
 from thermo_mdp.programs import Problem, RatioResult, Result, evaluate, minimize_information_ratio
 from thermo_mdp.simulation import Comparison, Difference, compare
 from thermo_mdp.terms import (
@@ -24,14 +26,19 @@ from thermo_mdp.terms import (
     EntropicForm,
     Entropy,
     Expected,
+    FinalCorrelation,
     InformationGain,
     InformationRatio,
     Maximize,
     Minimize,
+    MutualInformation,
     PolicyKL,
     Reward,
     Term,
+    TransferEntropy,
     TransitionKL,
+    VariationalTerm,
+    thermodynamic_objective,
 )
 
 __version__ = "0.1.0"
@@ -39,6 +46,7 @@ __version__ = "0.1.0"
 __all__ = [
     "MDP",
     "AgentError",
+    "CausalNetwork",
     "Comparison",
     "Constraint",
     "Cost",
@@ -47,6 +55,7 @@ __all__ = [
     "Entropy",
     "Estimate",
     "Expected",
+    "FinalCorrelation",
     "ImpossibleDataError",
     "InaccurateWarning",
     "InfeasibleError",
@@ -54,10 +63,12 @@ __all__ = [
     "InformationRatio",
     "LinearMDP",
     "Maximize",
+    "MemoryPolicy",
     "Minimize",
     "MixturePolicy",
     "ModelError",
     "ModelFamily",
+    "MutualInformation",
     "NotConvexError",
     "Policy",
     "PolicyKL",
@@ -68,14 +79,18 @@ __all__ = [
     "SolverError",
     "Term",
     "ThermoMDPError",
+    "Thermodynamics",
     "TooLargeError",
+    "TransferEntropy",
     "TransitionKL",
     "UnboundedError",
     "UndefinedError",
     "Usage",
+    "VariationalTerm",
     "agents",
     "compare",
     "evaluate",
     "minimize_information_ratio",
     "scenarios",
+    "thermodynamic_objective",
 ]

@@ -66,7 +66,7 @@ class Backup:
         self.dynamics, self.cost = dynamics, cost
         self.temperature, self.discount = temperature, discount
         self._per_pair = np.empty(dynamics.n_pairs)
-        self._precision = EPSILON * (3 + dynamics.row_length**0.5 / 2)
+        self._precision = backup_precision(dynamics)
 
     def __call__(self, values: Floats | None) -> Step:
         """None stands for zeros, for which no transition need be read."""
@@ -88,7 +88,12 @@ class Backup:
         work = len(self.cost) * (SOFT_WORK if self.temperature else 1)
         work += len(self.dynamics.data) if discount else 0
         arguments = self.cost, self.temperature, discount, values, result, self._per_pair
-        in_parallel(_back_up, len(values), work, *self.dynamics.arrays, *arguments)
+        in_parallel(back_up, len(values), work, *self.dynamics.arrays, *arguments)
+
+
+def backup_precision(dynamics: Dynamics) -> float:
+    """How far rounding may move a backup, as a share of the numbers in it."""
+    return float(EPSILON * (3 + dynamics.row_length**0.5 / 2))
 
 
 def myopic(dynamics: Dynamics, cost: Floats, temperature: float) -> Floats:
@@ -97,7 +102,7 @@ def myopic(dynamics: Dynamics, cost: Floats, temperature: float) -> Floats:
 
 
 @kernel
-def _back_up(
+def back_up(
     start: int, stop: int, first: Indices, indptr: Indices, indices: Indices, data: Floats,
     cost: Floats, temperature: float, discount: float, values: Floats, result: Floats,
     policy: Floats,

@@ -1,15 +1,38 @@
 """The finite-horizon criterion: one pass backwards for values, one forwards for occupancy."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy, Solution
-from thermo_solvers.dynamics import Dynamics, spread, state_sums, summation
-from thermo_solvers.kernels import Floats, Mask, inner
+from thermo_solvers.backup import back_up, backup_precision
+from thermo_solvers.dynamics import Arrays, Dynamics, row_dot, spread, summation
+from thermo_solvers.kernels import (
+    WORK_PER_THREAD,
+    Floats,
+    Indices,
+    Mask,
+    inner,
+    kernel,
+    largest,
+    signed,
+)
 from thermo_solvers.process import Process, Visits
 from thermo_solvers.pruning import repeated_backup
+
+# From this many transitions a stage, threads and pruning repay a return to Python at each stage.
+LARGE_STAGE = 2 * WORK_PER_THREAD
+
+
+class Span(NamedTuple):
+    """Consecutive stages with the same dynamics, which one compiled call covers."""
+
+    dynamics: Dynamics
+    nodes: slice
+    pairs: slice
 
 
 class FiniteHorizon(Process):
@@ -17,61 +40,91 @@ class FiniteHorizon(Process):
 
     def __init__(self, stages: Sequence[Dynamics], initial: Floats, discount: float) -> None:
         self.stages, self.initial, self.discount = stages, initial, discount
-        size = len(initial)
-        self.first = np.zeros(len(stages) * size + 1, np.uint32)
-        self._slices: list[tuple[Dynamics, slice, slice]] = []  # dynamics, nodes, pairs
-        offset = 0
-        for index, stage in enumerate(stages):
-            nodes = slice(index * size, (index + 1) * size)
-            self.first[nodes.start : nodes.stop + 1] = stage.first + offset
-            self._slices.append((stage, nodes, slice(offset, offset + stage.n_pairs)))
-            offset += stage.n_pairs
+        self.first = np.zeros(len(stages) * len(initial) + 1, np.uint32)
+        self._spans, node, pair = list[Span](), 0, 0
+        for stage, alike in groupby(stages):
+            count = sum(1 for _ in alike)
+            nodes = slice(node, node + count * len(initial))
+            offsets = pair + stage.n_pairs * np.arange(count, dtype=np.uint32)
+            self.first[node + 1 : nodes.stop + 1] = (offsets[:, None] + stage.first[1:]).ravel()
+            self._spans.append(Span(stage, nodes, slice(pair, pair + count * stage.n_pairs)))
+            node, pair = nodes.stop, pair + count * stage.n_pairs
+
+    @cached_property
+    def slices(self) -> list[Span]:
+        """One for each stage."""
+        size, starts = len(self.initial), self.first[:: len(self.initial)].tolist()
+        return [
+            Span(stage, slice(index * size, (index + 1) * size), slice(*starts[index : index + 2]))
+            for index, stage in enumerate(self.stages)
+        ]
 
     def optimise(
         self, cost: Floats, temperature: float, accuracy: Accuracy, start: Floats | None = None
     ) -> Solution:
-        values, policy = np.empty(len(self.first) - 1), np.zeros(len(cost))
-        ahead, rounding, magnitude = np.zeros(len(self.initial)), 0.0, 0.0
-        backup = None
-        for stage, nodes, pairs in reversed(self._slices):
-            if not (backup and backup.dynamics is stage and (backup.cost == cost[pairs]).all()):
+        size = len(self.initial)
+        values, policy = np.zeros(len(self.first) - 1 + size), np.zeros(len(cost))
+        if max(len(span.dynamics.data) for span in self._spans) < LARGE_STAGE:
+            for stage, nodes, pairs in reversed(self._spans):
+                own, discount = values[nodes.start : nodes.stop + size], self.discount
+                _induct(stage.arrays, cost[pairs], temperature, discount, own, policy[pairs])
+        else:
+            self._induct_on_threads(cost, temperature, values, policy)
+        magnitude, reach = _magnitudes(values, size, self.discount, temperature)
+        rounding = 2 * reach * max(backup_precision(span.dynamics) for span in self._spans)
+        value, scale = (
+            inner(self.initial, values[:size]),
+            inner(self.initial, np.abs(values[:size])),
+        )
+        tolerance = accuracy.tolerance(scale, rounding, magnitude)
+        return Solution(values[:-size], policy, value, rounding, tolerance)
+
+    def _induct_on_threads(
+        self, cost: Floats, temperature: float, values: Floats, policy: Floats
+    ) -> None:
+        ahead, backup = np.zeros(len(self.initial)), None
+        for stage, nodes, pairs in reversed(self.slices):
+            if backup and backup.dynamics is stage and temperature:
+                backup.cost = cost[pairs]
+            elif not (backup and backup.dynamics is stage and (backup.cost == cost[pairs]).all()):
                 backup = repeated_backup(stage, cost[pairs], temperature, self.discount)
-            step, greedy = backup(ahead), backup.greedy()
-            ahead = values[nodes] = step.backed_up
+            ahead = values[nodes] = backup(ahead).backed_up
+            greedy = backup.greedy()
             policy[pairs][slice(None) if greedy.pairs is None else greedy.pairs] = greedy.weights
-            rounding = self.discount * rounding + 2 * step.rounding
-            magnitude = max(magnitude, step.magnitude)
-        tolerance = accuracy.tolerance(inner(self.initial, np.abs(ahead)), rounding, magnitude)
-        return Solution(values, policy, inner(self.initial, ahead), rounding, tolerance)
 
     def visits(
         self, policy: Floats, near: Floats | None = None, precision: float = 1e-12
     ) -> Visits:
-        occupancy, mass = np.empty(len(policy)), self.initial
-        for stage, _, pairs in self._slices:
-            occupancy[pairs] = spread(stage.first, mass) * policy[pairs]
-            mass = self.discount * stage.inflow(occupancy[pairs])
+        occupancy, mass = np.empty(len(policy)), self.initial.copy()
+        for stage, nodes, pairs in self._spans:
+            count = (nodes.stop - nodes.start) // len(mass)
+            mass = _flow(*stage.arrays, policy[pairs], self.discount, count, mass, occupancy[pairs])
         return Visits(occupancy)
 
     def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
-        values, ahead = np.empty(len(self.first) - 1), np.zeros(len(self.initial))
-        for stage, nodes, pairs in reversed(self._slices):
-            q = cost[pairs] + stage.expect(self.discount * ahead)
-            ahead = values[nodes] = state_sums(stage.first, policy[pairs] * q)
-        return values
+        return self._evaluated(policy, cost)[0]
+
+    def action_values(self, policy: Floats, cost: Floats) -> Floats:
+        return self._evaluated(policy, cost)[1]
+
+    def _evaluated(self, policy: Floats, cost: Floats) -> tuple[Floats, Floats]:
+        size = len(self.initial)
+        values, q = np.zeros(len(self.first) - 1 + size), np.array(cost)
+        for stage, nodes, pairs in reversed(self._spans):
+            own = values[nodes.start : nodes.stop + size]
+            _evaluate(stage.arrays, policy[pairs], self.discount, own, q[pairs])
+        return values[:-size], q
 
     def lookahead(self, values: Floats) -> Floats:
         result = np.zeros(self.first[-1])
-        for (stage, _, pairs), (_, following, _) in zip(
-            self._slices, self._slices[1:], strict=False
-        ):
+        for (stage, _, pairs), (_, following, _) in zip(self.slices, self.slices[1:], strict=False):
             result[pairs] = stage.expect(self.discount * values[following])
         return result
 
     def restrict(self, kept: Mask) -> "FiniteHorizon":
         taken: dict[tuple[int, bytes], Dynamics] = {}  # like stages share one copy
         stages = []
-        for stage, _, pairs in self._slices:
+        for stage, _, pairs in self.slices:
             key = id(stage), np.packbits(kept[pairs]).tobytes()
             if key not in taken:
                 taken[key] = stage.take(np.flatnonzero(kept[pairs]))
@@ -80,7 +133,7 @@ class FiniteHorizon(Process):
 
     def support(self) -> Mask:
         result, reached = np.empty(self.first[-1], bool), self.initial > 0
-        for stage, _, pairs in self._slices:
+        for stage, _, pairs in self.slices:
             result[pairs] = spread(stage.first, reached)
             reached = self.discount * stage.inflow(result[pairs].astype(float)) > 0
         return result
@@ -95,3 +148,79 @@ class FiniteHorizon(Process):
         running = self.first[1:] > self.first[:-1]
         rhs = np.pad(self.initial, (0, n_nodes - size))
         return csr_array(outflow - self.discount * inflow)[running], rhs[running]
+
+
+@kernel
+def _induct(
+    arrays: Arrays,
+    cost: Floats,
+    temperature: float,
+    discount: float,
+    values: Floats,
+    policy: Floats,
+) -> None:
+    """``values`` has one stage more than ``cost``, which is filled in."""
+    first, indptr, indices, data = arrays
+    size, width = len(first) - 1, len(indptr) - 1
+    for stage in range(len(values) // size - 2, -1, -1):
+        node, pair = stage * size, stage * width
+        back_up(
+            signed(0), size, first, indptr, indices, data, cost[pair:], temperature, discount,
+            values[node + size :], values[node:], policy[pair:],
+        )  # fmt: skip
+
+
+@kernel
+def _magnitudes(
+    values: Floats, size: int, discount: float, temperature: float
+) -> tuple[float, float]:
+    """The largest number in any stage's backup, and the discounted sum of each stage's largest."""
+    greatest, total, ahead = 0.0, 0.0, 0.0
+    for node in range(len(values) - 2 * size, -1, -size):
+        own = largest(values[node : node + size])
+        magnitude, ahead = own + ahead + 2 * temperature, own
+        greatest, total = max(greatest, magnitude), discount * total + magnitude
+    return greatest, total
+
+
+@kernel
+def _flow(
+    first: Indices, indptr: Indices, indices: Indices, data: Floats, policy: Floats,
+    discount: float, count: int, mass: Floats, occupancy: Floats,
+) -> Floats:  # fmt: skip
+    """Fill in ``count`` stages of the occupancy, and give the mass that is left."""
+    width = len(indptr) - 1
+    for stage in range(count):
+        landing, chances, own = (
+            np.zeros(len(mass)),
+            policy[stage * width :],
+            occupancy[stage * width :],
+        )
+        for state in range(len(mass)):
+            for pair in range(first[state], first[state + 1]):
+                own[pair] = mass[state] * chances[pair]
+                leaving = discount * own[pair]
+                if leaving:
+                    for entry in range(indptr[pair], indptr[pair + 1]):
+                        landing[indices[entry]] += leaving * data[entry]
+        mass = landing
+    return mass
+
+
+@kernel
+def _evaluate(arrays: Arrays, policy: Floats, discount: float, values: Floats, q: Floats) -> None:
+    """``q`` holds the costs at first."""
+    first, indptr, indices, data = arrays
+    size, width = len(first) - 1, len(indptr) - 1
+    for stage in range(len(values) // size - 2, -1, -1):
+        ahead, chances, own = (
+            values[(stage + 1) * size :],
+            policy[stage * width :],
+            q[stage * width :],
+        )
+        for state in range(size):
+            total = 0.0
+            for pair in range(first[state], first[state + 1]):
+                own[pair] += discount * row_dot(indptr, indices, data, pair, ahead)
+                total += chances[pair] * own[pair]
+            values[stage * size + state] = total

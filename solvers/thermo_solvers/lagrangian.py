@@ -80,6 +80,7 @@ class Answer:
     violation: float = 0.0
     multipliers: Floats = field(default_factory=lambda: np.zeros(0))
     values: Floats | None = None
+    is_local: bool = False  # if so, ``shortfall`` is of stationarity, and ``gap`` may be wide
 
     @property
     def met(self) -> bool:

@@ -95,6 +95,10 @@ class Process(ABC):
     def flow(self) -> tuple[Any, Floats]:
         """``matrix @ occupancy == rhs``, which with ``occupancy >= 0`` describes all policies."""
 
+    def action_values(self, policy: Floats, cost: Floats) -> Floats:
+        """Each pair's Q value under the policy."""
+        return cost + self.lookahead(self.values(policy, cost))
+
     def advantages(self, policy: Floats, cost: Floats) -> Floats:
         """Roughly, each pair's Q value less the policy's mean at its node."""
         result = self.lookahead(self._rough_values(policy, cost))

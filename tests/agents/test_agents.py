@@ -162,6 +162,25 @@ def test_adaptive_idps_ignores_the_scale_of_rewards(scale):
     assert report.summary().regret["a"] / scale == pytest.approx(1.8)
 
 
+def test_adaptive_idps_does_not_pay_for_what_changes_no_decision():
+    def build(best, nuisance):
+        chances = np.zeros((1, 3, 4))
+        chances[0, :2, :2], chances[0, best, :2], chances[0, 2, nuisance] = (
+            [0.6, 0.4],
+            [0.4, 0.6],
+            1,
+        )
+        rewards = np.broadcast_to([[0, 1, 0, 0]] * 2 + [[0] * 4], (1, 3, 4))
+        return tm.MDP.from_outcomes(chances, np.zeros((1, 3, 4), int), rewards=rewards, horizon=20)
+
+    family = tm.ModelFamily.from_function(build, {"best": range(2), "nuisance": range(4)})
+    probes = tm.Expected([[0, 0, 1]], name="probes")
+    report = tm.compare(
+        family, {"a": agents.AdaptiveIDPS(), "b": agents.IDPS(lookahead=1)}, measures=[probes]
+    )
+    assert report.measures["probes"]["a"].sum() == 0 < report.measures["probes"]["b"].sum()
+
+
 def test_driving_an_agent_by_labels():
     def build(p):
         return tm.MDP(

@@ -41,6 +41,13 @@ def test_sampled_gain_is_unbiased_and_knows_its_error(members):
     assert 0.7 < np.std(scores) < 1.4
 
 
+def test_the_error_allows_for_evidence_too_rare_to_be_drawn():
+    rows = [[[[0.5 - rare / 2, 0.5 - rare / 2, rare]]] * 3 for rare in (0, 1e-6)]
+    family = tm.ModelFamily([tm.MDP(each, rewards=[0, 0, 0], horizon=30) for each in rows])
+    gain = family.information_gain([0, 0, 0])
+    assert abs(gain - 15e-6 * np.log(2)) < 2 * gain.standard_error < 1e-3
+
+
 def test_wide_rows_are_sampled_rightly():
     family, policy = tm.scenarios.auction(horizon=3), np.zeros(11, int)
     sampled = family.information_gain(policy, rollouts=20_000)

@@ -174,6 +174,16 @@ def test_no_regret_but_for_rounding_has_ratio_zero():
     assert (result.value, result.terms["information_ratio"]) == (0, 0)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_no_regret_and_no_gain_beside_other_terms(method):
+    model, ratio = tm.MDP.one_step(costs=[1, 0]), tm.InformationRatio([[0, 1]], [[0, 0]])
+    for statement in [
+        (tm.Minimize(ratio + tm.Cost()), []),
+        (tm.Minimize(tm.Cost()), [ratio <= 0.5]),
+    ]:
+        assert tm.Problem(model, *statement).solve(method).value == pytest.approx(1)
+
+
 def test_a_loop_that_teaches_without_end():
     model = tm.MDP(
         [[[1, 0], [0, 1]], [[0, 1], [0, 1]]],

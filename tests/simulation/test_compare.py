@@ -150,6 +150,36 @@ def test_truths_are_stratified():
     assert list(truths) != sorted(truths)
 
 
+def test_truths_do_not_fall_in_step_with_a_grid():
+    model = tm.MDP.one_step(rewards=[0])
+    family = tm.ModelFamily.from_function(lambda **_: model, {"a": range(50), "b": range(2)})
+    truths = tm.compare(family, {"a": agents.Greedy()}, runs=50).truths
+    assert 15 < sum(b for _, b in truths) < 35
+
+
+def test_a_subclass_learns_from_the_action_that_it_took():
+    beliefs = []
+
+    class Probing(agents.Greedy):
+        def act(self, state, stage):
+            super().act(state, stage)
+            beliefs.append(self.belief.probabilities)
+            return 10
+
+    report = tm.compare(
+        tm.scenarios.reveal(), {"a": Probing()}, truth=7, runs=1, measures=[tm.Entropy()]
+    )
+    assert beliefs[-1][7] == 1
+    assert np.isnan(report.measures["entropy"]["a"]).all()
+
+
+def test_a_label_may_be_typed_without_its_rounding():
+    family = tm.scenarios.dosing(sensitivities=np.linspace(0.1, 0.9, 9))
+    assert tm.compare(family, {"a": agents.Greedy()}, truth=0.3, runs=1).truths == (
+        family.labels[2],
+    )
+
+
 def test_a_given_truth():
     family, contenders = tm.scenarios.dosing(), {"a": agents.Greedy(), "oracle": agents.Oracle()}
     rebuilt = tm.scenarios.dosing(sensitivities=[0.3]).models[0]
@@ -244,7 +274,7 @@ def test_names_stay_text(report, tmp_path):
     assert "&lt;b&gt;" in report._repr_html_()
     figure = report.plot()
     figure.savefig(tmp_path / "figure.png")
-    assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == list(
+    assert [text.get_text() for text in figure.axes[1].get_legend().get_texts()] == list(
         report.agents
     )
     assert figure.axes[0].lines[1].get_ydata()[-1] == pytest.approx(

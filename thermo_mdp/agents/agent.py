@@ -1,15 +1,19 @@
 """What the built-in agents share: a belief, and the steps by which anyone can drive them."""
 
+import copy
 import time
 from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
+from thermo_mdp.agents.unrolling import unroll_learner
 from thermo_mdp.arrays import as_generator
-from thermo_mdp.errors import ModelError, ThermoMDPError
+from thermo_mdp.errors import ModelError, ThermoMDPError, UndefinedError
 from thermo_mdp.models import ModelFamily
 from thermo_mdp.models.gain import too_large_to_enumerate
+from thermo_mdp.networks import CausalNetwork
+from thermo_mdp.policies import Policy
 from thermo_mdp.policies.policy import Seed
 from thermo_solvers.kernels import Floats
 from thermo_solvers.learning.episodes import IMPOSSIBLE, Record, World, learn, play
@@ -71,7 +75,7 @@ class Agent:
                 "For one known model, use ModelFamily([model])."
             )
         self._horizon, self._members = belief._members.horizon, belief._members
-        self._rng = as_generator(rng)
+        self._tables, self._rng = belief._members.seen.tables, as_generator(rng)
         self._mind = Mind(
             belief.log_probabilities, belief.probabilities,
             self._rng.integers(2**64, size=1, dtype=np.uint64), np.zeros(belief.n_actions),
@@ -127,8 +131,35 @@ class Agent:
         result[seen.pairs.choices[low:high]] = self._mind.chances[: high - low]
         return result
 
+    def network(self, family: ModelFamily, *, steps: int | None = None) -> CausalNetwork:
+        """One episode as a network, with the true member as the node ``"parameter"``.
+
+        Nodes are named as in `CausalNetwork.unrolled`. An agent that learns within the episode has
+        belief nodes ``"b1"``, ..., with a value for each belief that it can reach. Sampled gains
+        are taken from one seed.
+        """
+        if not isinstance(family, ModelFamily):
+            raise ModelError(f"An agent unrolls on a ModelFamily, not {type(family).__name__}.")
+        if policy := copy.deepcopy(self)._fixed_policy(family):
+            return CausalNetwork.unrolled(family, policy, steps=steps)
+        if not self._is_markov:
+            raise UndefinedError(
+                f"{self!r} carries more than its belief from step to step, so it has no network. "
+                'Use an agent with replan="step", or unroll one of its policies.'
+            )
+        return unroll_learner(self, family, steps)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+    @property
+    def _is_markov(self) -> bool:
+        """Whether its chances depend only on its belief, the state and the stage."""
+        return getattr(self, "replan", "step") == "step"
+
+    def _fixed_policy(self, belief: ModelFamily) -> Policy | None:
+        """The policy of its first episode, if that is settled before the episode begins."""
+        return None
 
     @property
     def _started(self) -> ModelFamily:
@@ -150,7 +181,7 @@ class Agent:
         if self._prepares == "step" or (fresh and self._prepares):
             self._prepare()
         self._mind.chances.fill(0.0)
-        pair = decide(self._rule, self._members.seen.tables, self._mind, stage, state, fresh)
+        pair = decide(self._rule, self._tables, self._mind, stage, state, fresh)
         if pair < 0:
             raise _gain_too_large()
         return pair
@@ -165,7 +196,7 @@ class Agent:
 
     def _play(self, world: World, record: Record, episodes: range, where: list[int]) -> None:
         """The same steps as `act` and `observe`, compiled. ``where[0]`` follows the step."""
-        tables, horizon, stride = self._members.seen.tables, self._horizon, 8
+        tables, horizon, stride = self._tables, self._horizon, 8
         self._mind = self._mind._replace(wants_chances=bool(record.chances.size))
         step, stop = episodes.start * horizon, episodes.stop * horizon
         while step < stop:

@@ -4,7 +4,7 @@ import numpy as np
 
 from thermo_mdp.agents.agent import Agent, Memo
 from thermo_mdp.arrays import as_count
-from thermo_mdp.errors import TooLargeError
+from thermo_mdp.errors import ModelError, TooLargeError
 from thermo_mdp.models import ModelFamily
 from thermo_solvers.kernels import Floats, Integers
 from thermo_solvers.learning.belief_tree import MOST_WORK, Layer, TreeTooLargeError, solve_tree
@@ -34,6 +34,8 @@ class BayesOptimal(Agent):
 
     def regret(self, family: ModelFamily) -> float:
         """The exact Bayesian regret over its episodes, which no agent can beat."""
+        if not isinstance(family, ModelFamily):
+            raise ModelError(f"regret needs a ModelFamily, not {type(family).__name__}.")
         initial = family._members.template.initial
         return float(initial[initial > 0] @ self._tree(family, np.flatnonzero(initial), 0)[1])
 

@@ -3,17 +3,21 @@
 import copy
 from typing import Any
 
+import numpy as np
+
 from thermo_mdp.agents.agent import Agent, Memo
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import MDP, ModelFamily
 from thermo_mdp.models.observations import check_alike
-from thermo_mdp.models.usage import as_policy
+from thermo_mdp.models.usage import as_policy, checked_table
 from thermo_mdp.policies import Policy
 from thermo_mdp.programs import Problem
 from thermo_mdp.terms import Cost, Minimize
-from thermo_solvers.learning.rules import Following
+from thermo_solvers.learning.rules import Following, Recalling
 
-Rules = list[tuple[float, Following]]  # for each of a policy's components, with its weight
+Rules = list[
+    tuple[float, Following | Recalling]
+]  # for each of a policy's components, with its weight
 
 
 class Follower(Agent):
@@ -24,12 +28,31 @@ class Follower(Agent):
 
     def _compiled(self, policy: Any) -> tuple[Policy, Rules]:
         policy = as_policy(policy, self._members.template)
-        return policy, [(share, Following(plan)) for share, plan in self._members.plans(policy)]
+        return policy, [(share, self._rule_of(table)) for share, table in policy.components]
+
+    def _rule_of(self, table: Policy) -> Following | Recalling:
+        members = self._members
+        if not table.memory:
+            return Following(members.plans(table)[0][1])
+        chances = np.ascontiguousarray(checked_table(members.template, table))
+        return Recalling(chances, members.seen.pairs.choices, np.zeros(2, np.int32))
+
+    def _observed(self, pair: int, entry: int) -> None:
+        if isinstance(rule := self._rule, Recalling):  # the action taken may not be the one advised
+            _, contexts, _, width = rule.table.shape
+            rule.context[1] = (int(rule.context[0]) * width + int(rule.actions[pair])) % contexts
+
+    def _fixed_policy(self, belief: ModelFamily) -> Policy | None:
+        self.reset(belief, 0)
+        self._prepare()
+        return self.policy
 
     def _follow(self, policy: Policy, rules: Rules) -> None:
         shares = [share for share, _ in rules]
         drawn = self._rng.choice(len(rules), p=shares) if len(rules) > 1 else 0
         self.policy, self._rule = policy, rules[drawn][1]
+        if isinstance(self._rule, Recalling):  # rules are shared between runs; contexts are not
+            self._rule = self._rule._replace(context=np.zeros(2, np.int32))
 
 
 class FixedPolicy(Follower):

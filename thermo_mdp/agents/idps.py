@@ -10,6 +10,7 @@ from thermo_mdp.arrays import as_count, check_size
 from thermo_mdp.models import ModelFamily
 from thermo_solvers.learning.adaptive import EpisodeSampling
 from thermo_solvers.learning.idps import ActionSampling, Candidates, PolicySampling
+from thermo_solvers.learning.tables import pair_information
 
 MOST_ROLLOUTS = 1_000_000
 
@@ -76,18 +77,24 @@ class AdaptiveIDPS(_Directed):
 
     An option is one step of any action, or any number of steps of a candidate, followed by the
     mean model's best policy. Its regret and gain include what the episode has already spent and
-    learned. The choice is made afresh at each step, with one random number for the episode.
+    learned. The choice is made afresh at each step, with one random number for the episode. Gain
+    is information about which policy is best, so a parameter that changes no decision is ignored.
 
     Parameters
     ----------
     candidates, rollouts : as for `IDPS`. The mean model's policies are always candidates.
     """
 
+    _is_markov = False
+
     def __init__(self, *, candidates: Any = "default", rollouts: int | None = 32) -> None:
         super().__init__(candidates, rollouts)
 
     def _start(self, belief: ModelFamily) -> None:
         candidates = self._candidates(belief, 3, True)
+        # If no one step can tell which policy is best, the way there lies through other facts.
+        if pair_information(self._members.by_best_policy, belief._weights).any():
+            self._tables = self._members.by_best_policy
         self._rule = EpisodeSampling(
             self._members.gaps, candidates, self.rollouts or 0, np.zeros(3)
         )

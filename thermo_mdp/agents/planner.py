@@ -1,13 +1,17 @@
 """Any stated program as an agent."""
 
+import copy
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
+from numpy.typing import ArrayLike
+
 from thermo_mdp.agents.agent import Replan, read_replan
 from thermo_mdp.agents.following import Follower, Rules
-from thermo_mdp.arrays import as_number
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import MDP, LinearMDP, ModelFamily
+from thermo_mdp.models.energies import read_beta
+from thermo_mdp.models.history import Memory
 from thermo_mdp.policies import Policy
 from thermo_mdp.programs import Problem
 from thermo_mdp.programs.problem import read_program
@@ -21,8 +25,9 @@ class Planner(Follower):
 
     Parameters
     ----------
-    objective, constraints : as for `Problem`. Constraints hold in the model that is planned on,
-        which may not be the true one.
+    objective, constraints, memory, sensor : as for `Problem`
+        Constraints hold in the model that is planned on, which may not be the true one. With a
+        sensor, the agent is told the state and draws its own reading. It learns from outcomes.
     model : "mean" for the posterior-mean model, or "sample" for a member drawn from the belief
     replan : "episode" or "step"
         The latter is refused with constraints, whose budgets would reset, and with terms that are
@@ -43,6 +48,8 @@ class Planner(Follower):
         *,
         model: Literal["mean", "sample"] = "mean",
         replan: Replan = "episode",
+        memory: Memory | None = None,
+        sensor: ArrayLike | None = None,
         **options: Any,
     ) -> None:
         super().__init__()
@@ -51,10 +58,15 @@ class Planner(Follower):
             raise ModelError(f'A Planner\'s model is "mean" or "sample", not {model!r}.')
         self.model, self.replan, self._options = model, read_replan(replan), options
         self._prepares = self.replan
+        self._structure: dict[str, Any] = copy.deepcopy({"memory": memory, "sensor": sensor})
         stated = [objective.expression, *(each.excess for each in self.constraints)]
         terms = [term for each in stated for _, term in each.parts]
         self._needs_weights = model == "mean" or any(term.needs_belief for term in terms)
-        obstacles = [*self.constraints, *(term for term in terms if not term.per_state)]
+        obstacles: list[object] = [
+            *self.constraints,
+            *(term for term in terms if not term.per_state),
+        ]
+        obstacles += ["a sensor"] * (sensor is not None)
         if replan == "step" and obstacles:
             raise ModelError(
                 f'replan="step" cannot keep to {obstacles[0]!r}, which concerns the whole episode '
@@ -75,6 +87,14 @@ class Planner(Follower):
     def _start(self, belief: ModelFamily) -> None:
         self.policy = None
 
+    @property
+    def _is_markov(self) -> bool:
+        return self.replan == "step" and self.model == "mean"
+
+    def _fixed_policy(self, belief: ModelFamily) -> Policy | None:
+        is_settled = self.replan == "episode" and self.model == "mean"
+        return super()._fixed_policy(belief) if is_settled else None
+
     def _prepare(self) -> None:
         belief = self.belief
         member = belief._draw(self._rng) if self.model == "sample" else None
@@ -90,14 +110,14 @@ class Planner(Follower):
         self._follow(*self._memo.get(self._members, key, plan, room))
 
     def _solve(self, model: MDP) -> Any:
-        return Problem(model, self.objective, self.constraints).solve(**self._options)
+        return Problem(model, self.objective, self.constraints, **self._structure).solve(
+            **self._options
+        )
 
 
 class _KLControl(Planner):
     def __init__(self, beta: float, **options: Any) -> None:
-        if not as_number(beta, "beta") > 0:
-            raise ModelError(f"beta must be positive, not {beta!r}.")
-        super().__init__(Minimize(Cost() + TransitionKL() / beta), (), **options)
+        super().__init__(Minimize(Cost() + TransitionKL() / read_beta(beta)), (), **options)
         self.beta = beta
 
     def __repr__(self) -> str:

@@ -15,6 +15,7 @@ from thermo_mdp.models.criterion import (
     new_process,
     read_criterion,
 )
+from thermo_mdp.models.energies import Bath
 from thermo_mdp.models.stage import Stage
 from thermo_mdp.models.states import per_state, read_initial
 from thermo_mdp.policies.labels import Labels
@@ -38,6 +39,7 @@ class Model(Frozen):
     _idle: Indices
     # Of a model that stands for a belief: what each pair would teach it, stage after stage.
     _information: Floats | None = None
+    _bath: Bath | None = None  # of a model built from energies
 
     def _assemble(
         self, stages: Sequence[Stage], idle: Indices, sign: float, terminal: Mask, *,

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from thermo_mdp.arrays import Frozen, as_distributions, as_floats, as_generator, check_size
 from thermo_mdp.errors import ImpossibleDataError, ModelError
-from thermo_mdp.models.gain import Estimate, policy_gain
+from thermo_mdp.estimate import Estimate
+from thermo_mdp.models.gain import policy_gain
 from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.members import Members
 from thermo_mdp.policies.labels import Labels, aligned

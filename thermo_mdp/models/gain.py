@@ -1,35 +1,21 @@
 """A policy's information gain in a family: exact, or sampled with a standard error."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from thermo_mdp.arrays import as_count, as_generator
 from thermo_mdp.errors import ModelError, TooLargeError
+from thermo_mdp.estimate import Estimate
 from thermo_solvers.kernels import Floats
 from thermo_solvers.learning.gain import MOST_WORK, TOO_LARGE, enumerated_gain, no_trail, roll_out
 from thermo_solvers.learning.plans import Plan
 from thermo_solvers.learning.tables import Tables
+from thermo_solvers.process import log_policy
 
 DEFAULT_ROLLOUTS = 8192
 # Rollouts in a batch depend on each other, so the error is read from the spread of batches.
 LEAST_BATCHES, LARGEST_BATCH = 32, 1024
-
-
-class Estimate(float):
-    """A number and its ``standard_error``, which is 0 if it is ``exact``."""
-
-    __slots__ = ("exact", "standard_error")
-    standard_error: float
-    exact: bool
-
-    def __new__(cls, value: float, standard_error: float | None = None) -> Self:
-        self = super().__new__(cls, value)
-        self.standard_error, self.exact = float(standard_error or 0), standard_error is None
-        return self
-
-    def __repr__(self) -> str:
-        return float.__repr__(self) if self.exact else f"{self:.6g} +- {self.standard_error:.2g}"
 
 
 def too_large_to_enumerate(remedy: str) -> TooLargeError:
@@ -64,7 +50,9 @@ def policy_gain(
                 tables, plan, no_gaps, weights, stage, states, tables.horizon, own, no_trail()
             )
             gains[batch] += share * gain
-    return Estimate(gains.mean(), gains.std(ddof=1) / batches**0.5)
+    # An event too rare to be drawn could still tell everything.
+    unseen = -float(weights @ log_policy(weights)) / count
+    return Estimate(gains.mean(), np.hypot(gains.std(ddof=1) / batches**0.5, unseen))
 
 
 def _enumerated(

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import as_floats, as_number, is_sparse
+from thermo_mdp.arrays import as_floats, is_sparse
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models.base import Model
 from thermo_mdp.models.embedding import embed_stage
+from thermo_mdp.models.energies import read_beta
 from thermo_mdp.models.stage import linear_stage, one_payoff, read_table
 from thermo_mdp.models.states import read_terminal
 from thermo_mdp.models.transitions import Rows
@@ -85,9 +86,7 @@ class LinearMDP(Model):
         A state whose actions have linearly dependent transitions may have no exact embedding.
         That is a `ModelError` unless ``approximate``, which uses least squares and bounds nothing.
         """
-        if not as_number(beta, "beta") > 0:
-            raise ModelError(f"beta must be positive, not {beta!r}.")
-        stages = [embed_stage(stage, beta, approximate) for stage in model._stages]
+        stages = [embed_stage(stage, read_beta(beta), approximate) for stage in model._stages]
         paid = model.terminal_values if model.terminal_values.any() else None
         return LinearMDP.__new__(LinearMDP)._assemble(
             stages, np.arange(model.n_states, dtype=np.uint32), model._sign,

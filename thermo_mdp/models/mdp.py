@@ -1,6 +1,7 @@
 """The Markov decision process, and the ways to build one."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from thermo_mdp.arrays import as_floats, is_pandas
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import importers
 from thermo_mdp.models.base import Model
+from thermo_mdp.models.energies import read_bath
 from thermo_mdp.models.importers.outcomes import Outcomes
 from thermo_mdp.models.stage import one_payoff, read_stage
 from thermo_mdp.models.states import read_terminal
 from thermo_mdp.models.transitions import Layout, read_transitions
 from thermo_mdp.policies.labels import Labels, adopted
+from thermo_solvers.dynamics import spread
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -158,6 +161,47 @@ class MDP(Model):
         rows = np.arange(payoffs.size)
         staying = csr_array((np.ones(len(rows)), (rows, rows // payoffs.shape[1])))
         return MDP(staying, horizon=1, **{what: payoffs}, **options)
+
+    @staticmethod
+    def from_energies(
+        energies: ArrayLike, *, horizon: int, beta: float = 1.0, start: Any = None, end: Any = None,
+        relaxation: ArrayLike | float = 1.0, initial: Any = None,
+        states: Iterable[Hashable] | None = None, actions: Iterable[Hashable] | None = None,
+    ) -> "MDP":  # fmt: skip
+        """A system in a heat bath. An action sets the control, and ``Cost()`` is the work done.
+
+        Parameters
+        ----------
+        energies : (S, A), of each state under each control
+        horizon : how many times the control is set, after each of which the system relaxes
+        beta : the bath's inverse temperature
+        start, end : the controls before and after; by default the first, and the same as ``start``
+        relaxation : (S, A, S) transitions that obey detailed balance; or the chance, in one step,
+            of relaxing fully to the Boltzmann law
+        initial : by default, the Boltzmann law of the ``start`` control
+
+        >>> MDP.from_energies([[0, 1, 0], [0, 0, 1]], horizon=1)
+        MDP(2 states, 3 actions, finite horizon, horizon 1)
+        """
+        labels = adopted(states, 0, energies), adopted(actions, 1, energies)
+        bath, axes = read_bath(energies, beta, start, end, *labels)
+        shared: dict[str, Any] = {
+            "states": axes[0].names,
+            "actions": axes[1].names,
+            "horizon": horizon,
+        }
+        model = MDP(
+            bath.transitions(relaxation, *axes), costs=bath.energies[:, :, None] - bath.energies.T,
+            initial=bath.boltzmann[bath.start] if initial is None else initial,
+            terminal_values=bath.energies[:, bath.end], layout="state-first", **shared,
+        )  # fmt: skip
+        later = model._stages[0]
+        held = spread(later.pairs.first, bath.energies[:, bath.start])
+        assert later.paid is not None
+        first = replace(
+            later, cost=later.cost - held, paid=later.paid - spread(later.dynamics.indptr, held)
+        )
+        return model._with(_stages=(first, *[later] * (horizon - 1)), _bath=bath)
 
     def to_gymnasium(self) -> Any:
         """This model as an environment. See `thermo_mdp.models.environment.Environment`."""

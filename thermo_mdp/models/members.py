@@ -17,7 +17,7 @@ from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.dynamics import Dynamics, spread
 from thermo_solvers.kernels import EPSILON, Floats, pointers
 from thermo_solvers.learning.plans import ENDED, Choices, Plan, choices_of
-from thermo_solvers.learning.tables import mean_model
+from thermo_solvers.learning.tables import Tables, mean_model
 from thermo_solvers.minima import hard_minima
 
 
@@ -71,6 +71,16 @@ class Members:
         """(M, T, S): each member's optimal plan."""
         return np.stack([self.plan(self.cheapest(gaps)).choices for gaps in self.gaps.T])
 
+    @cached_property
+    def by_best_policy(self) -> Tables:
+        """The tables, with members that share their optimal plan as one kind."""
+        numbers: dict[bytes, int] = {}
+        kinds = np.array(
+            [numbers.setdefault(plan.tobytes(), len(numbers)) for plan in self.optimal]
+        )
+        order = np.argsort(kinds, kind="stable").astype(np.uint32)
+        return self.seen.tables._replace(kinds=pointers(np.bincount(kinds)), by_kind=order)
+
     def cheapest(self, cost: Floats) -> Floats:
         """The policy that takes the first pair with the least cost, on the pairs of all stages."""
         first, policy = self.template.pairs.first, np.array(cost)
@@ -101,4 +111,6 @@ class Members:
             dynamics = Dynamics(stage.pairs.first, own - own[0], successors[moves], chances[moves])
             stages.append(Stage(stage.pairs, dynamics, mean.cost[start:offset]))
         final = template._sign * mean.final_cost
-        return template._with(_stages=tuple(stages), terminal_values=final, outcomes=None)
+        return template._with(
+            _stages=tuple(stages), terminal_values=final, outcomes=None, _bath=None
+        )

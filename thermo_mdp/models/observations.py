@@ -180,5 +180,7 @@ def _tables(
         entropy=np.add.reduceat(likelihood * surprise, starts),
         informative=np.logical_or.reduceat(disputed, starts),
         cost=np.column_stack(cost),
+        kinds=np.arange(len(models) + 1, dtype=np.uint32),
+        by_kind=np.arange(len(models), dtype=np.uint32),
         final_cost=np.column_stack([each._sign * each.terminal_values for each in models]),
     )

@@ -8,15 +8,22 @@ import numpy as np
 from thermo_mdp.arrays import as_floats
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models.base import Model
-from thermo_mdp.policies import Policy
+from thermo_mdp.models.history import Unrolled
+from thermo_mdp.policies import MemoryPolicy, Policy
 from thermo_mdp.policies.labels import aligned
-from thermo_solvers.kernels import Floats
-from thermo_solvers.process import Visits
+from thermo_mdp.policies.pairs import Pairs
+from thermo_solvers.dynamics import normalised
+from thermo_solvers.kernels import Floats, inner
+from thermo_solvers.lagrangian import Functional
+from thermo_solvers.process import Visits, log_policy
 
 
 @dataclass(frozen=True, eq=False)
 class Usage:
-    """A policy, and how often it takes each of ``model.pairs``."""
+    """A policy, and how often it takes each of ``model.pairs``.
+
+    For a policy with memory, ``probabilities`` are its means over what it remembers.
+    """
 
     model: Model
     policy: Policy
@@ -39,11 +46,36 @@ class Usage:
         """The expected sum of a number for each pair."""
         return self.visits.total(per_pair)
 
+    @property
+    def memory(self) -> int:
+        return self.policy.memory
+
+    def entropic_total(self, per_pair: Floats, log_weight: float) -> float:
+        """The expected sum of ``per_pair + log_weight * ln(policy)``."""
+        if not (self.memory and log_weight):
+            return self.total(Functional(per_pair, log_weight).per_pair(self.probabilities))
+        _, policy, occupancy = self.remembering(0)
+        return self.total(per_pair) + log_weight * inner(occupancy, log_policy(policy))
+
+    def remembering(self, memory: int) -> tuple[Unrolled, Floats, Floats]:
+        """The model unrolled over at least this many actions; the policy and occupancy there."""
+        if self.visits.endless is not None:
+            raise ModelError("The policy may never end, so its information has no total.")
+        if not (memory or self.memory):
+            return Unrolled.of(self.model, 0), self.probabilities, self.visits.occupancy
+        return _unrolled(self.model, self.policy, max(memory, self.memory))
+
 
 def usages(model: Model, policy: Policy) -> list[tuple[float, Usage]]:
     """Each component of the policy in the model, with its weight."""
     process, result = model.process(), []
     for share, table in policy.components:
+        if table.memory:
+            unrolled, _, occupancy = _unrolled(model, table, table.memory)
+            occupancy = unrolled.projected(occupancy)
+            probabilities = normalised(process.first, occupancy, process.uniform_policy())
+            result.append((share, Usage(model, table, probabilities, Visits(occupancy))))
+            continue
         probabilities = checked_weights(model, table)
         visits = process.visits(probabilities)
         if not visits.reliable:
@@ -55,15 +87,39 @@ def usages(model: Model, policy: Policy) -> list[tuple[float, Usage]]:
     return result
 
 
+def _unrolled(model: Model, table: Policy, memory: int) -> tuple[Unrolled, Floats, Floats]:
+    by_state = checked_table(model, table) if table.memory else None
+    unrolled = Unrolled.of(model, memory)
+    if by_state is None:
+        policy = unrolled.lifted(checked_weights(model, table))
+    else:
+        policy = by_state.ravel()[unrolled.pooling(table.memory).where]
+    return unrolled, policy, unrolled.process.visits(policy).occupancy
+
+
+def checked_table(model: Model, policy: Policy) -> Floats:
+    """The (T, A^memory, S, A) probabilities of a policy with memory."""
+    assert isinstance(policy, MemoryPolicy)
+    table, barred = policy._by_state(pairs := model.pairs), ~model.allowed
+    barred[..., model.terminal_states, :] = False
+    if (strays := np.flatnonzero(table.any(axis=1) & barred)).size:
+        raise _unavailable(pairs, int(strays[0]))
+    return table
+
+
+def _unavailable(pairs: Pairs, position: int) -> ModelError:
+    node, action = divmod(position, pairs.actions.size)
+    return ModelError(
+        f"The policy takes {pairs.actions.describe(action)} in "
+        f"{pairs.describe_node(node)}, where it is not available."
+    )
+
+
 def checked_weights(model: Model, table: Policy) -> Floats:
     """The probability of each of the model's pairs."""
     probabilities, strays = table._weights_on(pairs := model.pairs)
     if strays.size:
-        node, action = divmod(int(strays[0]), model.n_actions)
-        raise ModelError(
-            f"The policy takes {pairs.actions.describe(action)} in "
-            f"{pairs.describe_node(node)}, where it is not available."
-        )
+        raise _unavailable(pairs, int(strays[0]))
     return probabilities
 
 

@@ -1,5 +1,6 @@
 """Policies, which know nothing of any model."""
 
+from thermo_mdp.policies.memory import MemoryPolicy
 from thermo_mdp.policies.policy import MixturePolicy, Policy
 
-__all__ = ["MixturePolicy", "Policy"]
+__all__ = ["MemoryPolicy", "MixturePolicy", "Policy"]

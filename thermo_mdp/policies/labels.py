@@ -1,5 +1,6 @@
 """Names for states and actions."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
@@ -60,7 +61,15 @@ class Labels:
         return int(key) if is_index and 0 <= int(key) < self.size else None
 
     def index(self, key: Any, where: str = "") -> int:
-        if (found := self.find(key)) is None:
+        if (found := self.find(key)) is None and isinstance(key, float) and self.given:
+            # A grid's 0.30000000000000004 is typed as 0.3.
+            near = [
+                each
+                for each in self.names
+                if isinstance(each, float) and math.isclose(each, key, rel_tol=1e-12)
+            ]
+            found = self.find(near[0]) if len(near) == 1 else None
+        if found is None:
             shown = ", ".join(map(repr, self.names[:5])) + (", ..." if self.size > 5 else "")
             raise ModelError(
                 f"{where}{where and ': '}there is no {self.kind} {key!r}. "

@@ -38,6 +38,7 @@ class Policy(Frozen):
     'wait'
     """
 
+    memory: int = 0  # how many of its last actions it sees
     _pairs: Pairs
     _weights: Floats
     _idle: Indices | None  # each state's placeholder action
@@ -152,8 +153,8 @@ class Policy(Frozen):
             raise ModelError(f"{what} has shape {self.shape}, but the model needs {pairs.shape}.")
         nodes, choices, weights = self._entries()
         stages, states = np.divmod(nodes, pairs.states.size)
-        nodes = stages * pairs.states.size + _renumbering(self._pairs.states, pairs.states)[states]
-        choices = _renumbering(self._pairs.actions, pairs.actions)[choices]
+        nodes = stages * pairs.states.size + renumbering(self._pairs.states, pairs.states)[states]
+        choices = renumbering(self._pairs.actions, pairs.actions)[choices]
         positions = nodes * pairs.actions.size + choices
         if pairs.horizon is not None and self._pairs.horizon is None:
             offsets = np.arange(pairs.horizon)[:, None] * pairs.states.size * pairs.actions.size
@@ -183,11 +184,15 @@ class MixturePolicy(Policy):
             for inner_share, table in policy.components
             if share
         )
-        self._set(_components=components, _pairs=policies[0]._pairs)
+        self._set(_components=components)
 
     @property
     def components(self) -> tuple[tuple[float, Policy], ...]:
         return self._components
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._components[0][1].shape
 
     def draw(self, seed: Seed = None) -> Policy:
         """The policy to follow for one run."""
@@ -202,13 +207,13 @@ class MixturePolicy(Policy):
             "the start and keeps to it. Use its .components or .draw()."
         )
 
-    _idle = None
+    _pairs = _idle = _weights
 
     def __repr__(self) -> str:
         return f"MixturePolicy(weights={[round(share, 6) for share, _ in self._components]})"
 
 
-def _renumbering(own: Labels, other: Labels) -> Integers:
+def renumbering(own: Labels, other: Labels) -> Integers:
     """Match by label where both sides have labels, else by position."""
     if not (own.given and other.given) or own.names == other.names:
         return np.arange(own.size)

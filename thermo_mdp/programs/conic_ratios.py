@@ -7,9 +7,10 @@ import numpy as np
 
 from thermo_mdp.errors import InfeasibleError, SolverError
 from thermo_mdp.programs.conic_solver import NOISE_LEVELS, bound_from, run_solver
+from thermo_mdp.programs.infeasibility import check_feasible
 from thermo_mdp.programs.lowered import Lowered
-from thermo_mdp.programs.ratios import by_two_points, tangent_program
-from thermo_mdp.programs.routes import by_multipliers, is_one_ratio
+from thermo_mdp.programs.ratios import assess, by_two_points, tangent_program
+from thermo_mdp.programs.routes import is_one_ratio
 from thermo_mdp.programs.statement import Statement
 from thermo_mdp.terms import Minimize
 from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy
@@ -38,22 +39,23 @@ def with_ratios(
         _check_ratios_feasible(lowered, accuracy)
         raise
     answers: list[Answer] = []
-    for level in (*NOISE_LEVELS, 0.0):
-        blend = process.recover(occupancy, process.default_policy(), level * unit)
-        if (tangent := tangent_program(lowered, blend, accuracy)) is None:
-            answers.append(Answer(blend, np.inf, np.inf, 0.0, np.inf, 0.0, multipliers))
-            continue
-        try:
-            relaxed = tangent_program(lowered, blend, sharp)
-            dual = bound_from(exact or solve_constrained(relaxed or tangent))
-        except InfeasibleProgramError:
-            _check_ratios_feasible(lowered, accuracy)
-            raise InfeasibleError("No policy meets all the constraints together.") from None
-        except UnboundedLoopError:
-            dual = bound_only(-np.inf, 0.0, multipliers)
-        if exact is None:  # on a tangent, a ratio's own multiplier is not unique
-            dual = replace(dual, multipliers=multipliers)
-        answers.append(tangent.assess(blend, dual))
+    # The last try drops the noise on actions too, which matters where a gain is exactly zero.
+    tries = [(occupancy, level) for level in (*NOISE_LEVELS, 0.0)]
+    for mass, level in [*tries, (occupancy * (occupancy > NOISE_LEVELS[1] * unit), 0.0)]:
+        blend = process.recover(mass, process.default_policy(), level * unit)
+        if mass is occupancy:
+            try:
+                dual = bound_from(
+                    exact or solve_constrained(tangent_program(lowered, blend, sharp)[0])
+                )
+            except InfeasibleProgramError:
+                _check_ratios_feasible(lowered, accuracy)
+                raise InfeasibleError("No policy meets all the constraints together.") from None
+            except UnboundedLoopError:
+                dual = bound_only(-np.inf, 0.0, multipliers)
+            if exact is None:  # on a tangent, a ratio's own multiplier is not unique
+                dual = replace(dual, multipliers=multipliers)
+        answers.append(assess(lowered, blend, dual, accuracy))
         if answers[-1].met:
             break
     return min(answers, key=lambda answer: answer.shortfall)
@@ -64,8 +66,7 @@ def _check_ratios_feasible(lowered: Lowered, accuracy: Accuracy) -> None:
     statement = lowered.statement
     curved = [each for each in statement.constraints if statement.ratios(each.excess)]
     plain = [each for each in statement.constraints if each not in curved]
-    if plain:
-        by_multipliers(Lowered(Statement(lowered.model, Minimize(0), plain)), accuracy)
+    check_feasible(statement, accuracy)
     for constraint in curved:
         subject = constraint.excess - constraint.excess.constant
         alone = Lowered(Statement(lowered.model, Minimize(subject), plain))

@@ -66,10 +66,23 @@ def run_solver(
     sizes[0] *= COST_SHRINKAGE
     mass = cp.Variable(len(pairs), nonneg=not lagrangian.temperatures.any())
     totals, flow = state_over(lowered, mass, pairs, 1 / unit)
+    found, multipliers = call_solver(
+        totals, sizes, lagrangian.equality, flow, mass, solver, options, lagrangian.accuracy
+    )
+    occupancy = np.zeros(len(lowered.objective.cost))
+    occupancy[pairs] = unit * found
+    return occupancy, multipliers, unit
+
+
+def call_solver(
+    totals: list[Any], sizes: Floats, equality: Any, flow: list[Any], mass: Any, solver: str,
+    options: dict[str, Any], accuracy: Accuracy,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """The mass and the multipliers. ``totals`` are the objective and the excesses."""
     objective, *excesses = (total / size for total, size in zip(totals, sizes, strict=True))
-    limits = list(map(limit, excesses, lagrangian.equality))
+    limits = list(map(limit, excesses, equality))
     problem = cp.Problem(cp.Minimize(objective), limits + flow)
-    settings = SETTINGS.get(solver, {}) | _time_limit(solver, lagrangian.accuracy) | options
+    settings = SETTINGS.get(solver, {}) | _time_limit(solver, accuracy) | options
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
@@ -82,11 +95,9 @@ def run_solver(
         raise SolverError(f'{solver} gave no answer; try method="auto". It said: {error}') from None
     if mass.value is None or not np.isfinite(mass.value).all():
         raise SolverError(f'{solver} gave no answer (status {problem.status}); try method="auto".')
-    occupancy = np.zeros(len(lowered.objective.cost))
-    occupancy[pairs] = unit * np.maximum(mass.value, 0)
     duals = np.array([float(np.sum(each.dual_value or 0.0)) for each in limits])
-    duals = np.where(lagrangian.equality, duals, np.maximum(duals, 0))
-    return occupancy, duals * sizes[0] / sizes[1:], unit
+    duals = np.where(equality, duals, np.maximum(duals, 0))
+    return np.maximum(mass.value, 0), duals * sizes[0] / sizes[1:]
 
 
 def _time_limit(solver: str, accuracy: Accuracy) -> dict[str, float]:

@@ -4,6 +4,8 @@ import numpy as np
 
 from thermo_mdp.errors import InfeasibleError
 from thermo_mdp.programs.lowered import Lowered
+from thermo_mdp.programs.statement import Statement
+from thermo_mdp.terms import Minimize
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.columns import ColumnGeneration
 from thermo_solvers.constrained import solve_constrained
@@ -35,6 +37,18 @@ def infeasibility(lowered: Lowered, accuracy: Accuracy) -> InfeasibleError:
         f"{low:.9g} to {high:.9g}.",
         (low, high),
     )
+
+
+def check_feasible(statement: Statement, accuracy: Accuracy) -> None:
+    """Raise if the constraints that are sums over steps cannot be met, whatever the others."""
+    plain = [
+        each for each in statement.constraints
+        if not (statement.ratios(each.excess) or statement.charged(each.excess))
+    ]  # fmt: skip
+    if plain:
+        lowered = Lowered(Statement(statement.model, Minimize(0), plain))
+        if _is_infeasible(lowered, list(range(len(plain))), accuracy):
+            raise infeasibility(lowered, accuracy)
 
 
 def _program(

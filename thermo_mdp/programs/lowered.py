@@ -43,7 +43,9 @@ class Lowered:
         self._elsewhere: Floats | None = None  # the policy in states that keep no pair
         if any(each.cost.max(initial=0.0) == np.inf for each in functionals):
             self._forbid(np.logical_and.reduce([each.cost < np.inf for each in functionals]))
-        if (statement.constraints or statement.has_ratios) and isinstance(self.process, FirstExit):
+        if (statement.constraints or statement.has_ratios or statement.is_charged) and isinstance(
+            self.process, FirstExit
+        ):
             self._keep_to_runs_that_end(self.process)
         self.functionals = [self._on_kept(each) for each in functionals]
         self.objective, *self.constraints = self.functionals

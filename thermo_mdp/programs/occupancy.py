@@ -3,6 +3,7 @@
 minimise  cost . mu + temperature * sum rel_entr(mu, nu)   subject to the flow of probability.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cvxpy as cp
@@ -13,21 +14,21 @@ from thermo_mdp.programs.lowered import Lowered, Quotient
 from thermo_solvers.dynamics import owners, summation
 from thermo_solvers.kernels import Integers
 from thermo_solvers.lagrangian import Functional
+from thermo_solvers.process import Process
 
 
-def state_over(
-    lowered: Lowered, mass: Any, pairs: Integers, scale: float
-) -> tuple[list[Any], list[Any]]:
-    """Given ``mass``, ``scale`` times the occupancy of these pairs: ``scale`` times the objective
-    and each constraint's excess, and the flow constraints.
+def flow_and_totals(
+    process: Process, mass: Any, pairs: Integers, scale: float, functionals: Sequence[Functional]
+) -> tuple[Callable[[Functional], Any], list[Any]]:
+    """Given ``mass``, ``scale`` times the occupancy of these pairs: a function from a functional
+    to ``scale`` times its value, and the flow constraints.
     """
-    process = lowered.process
     matrix, rhs = process.flow()
     matrix = matrix.tocsc()[:, pairs].tocsr()
     used = (np.diff(matrix.indptr) > 0) | (rhs != 0)
     flow = [matrix[used] @ mass == scale * rhs[used]]
     negative_entropy = 0.0
-    if any(each.temperature for each in (lowered.objective, *lowered.constraints)):
+    if any(each.temperature for each in functionals):
         # A variable for each state keeps the size linear in the number of actions.
         nodes, owner = np.unique(owners(process.first)[pairs], return_inverse=True)
         totals = summation(process.first, np.ones(process.first[-1]))[nodes][:, pairs]
@@ -40,6 +41,15 @@ def state_over(
         return (
             linear + functional.temperature * negative_entropy if functional.temperature else linear
         )
+
+    return total, flow
+
+
+def state_over(
+    lowered: Lowered, mass: Any, pairs: Integers, scale: float
+) -> tuple[list[Any], list[Any]]:
+    """``scale`` times the objective and each constraint's excess, and the flow constraints."""
+    total, flow = flow_and_totals(lowered.process, mass, pairs, scale, lowered.functionals)
 
     def ratio(quotient: Quotient) -> Any:
         units = quotient.regret.typical() or 1.0, quotient.gain.typical() or 1.0
@@ -56,18 +66,25 @@ def limit(excess: Any, is_equality: bool) -> Any:
 
 def export(lowered: Lowered) -> tuple[Any, Any]:
     """The program in the user's units, over a variable shaped like the policy."""
+    everything, pairs = lowered.model.pairs, np.flatnonzero(lowered.process.support())
+    positions = everything.positions()[slice(None) if lowered.kept is None else lowered.kept][pairs]
+    return exported(
+        lowered, everything.shape, positions, lambda mass: state_over(lowered, mass, pairs, 1.0)
+    )
+
+
+def exported(
+    lowered: Lowered, shape: tuple[int, ...], positions: Integers,
+    state: Callable[[Any], tuple[list[Any], list[Any]]],
+) -> tuple[Any, Any]:  # fmt: skip
+    """``state`` takes the entries at these flat positions; the others are held at zero."""
     from scipy.sparse import eye_array
 
-    statement, everything = lowered.statement, lowered.model.pairs
-    check_dense(
-        everything.shape, "the occupancy variable", 'solve(method="scs") has no such limit.'
-    )
-    pairs = np.flatnonzero(lowered.process.support())
-    positions = everything.positions()[slice(None) if lowered.kept is None else lowered.kept][pairs]
-    occupancy = cp.Variable(everything.shape, nonneg=True, name="occupancy")
+    check_dense(shape, "the occupancy variable", 'solve(method="scs") has no such limit.')
+    statement, occupancy = lowered.statement, cp.Variable(shape, nonneg=True, name="occupancy")
     flat = cp.reshape(occupancy, (occupancy.size,), order="C")
     selection = eye_array(occupancy.size, format="csr")
-    (value, *excesses), flow = state_over(lowered, selection[positions] @ flat, pairs, 1.0)
+    (value, *excesses), flow = state(selection[positions] @ flat)
     if len(unused := np.setdiff1d(np.arange(occupancy.size), positions)):
         flow.append(selection[unused] @ flat == 0)
     limits = list(map(limit, excesses, statement.equality))

@@ -5,12 +5,17 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from thermo_mdp.arrays import Frozen, as_number
 from thermo_mdp.errors import InaccurateWarning, ModelError, NotConvexError
 from thermo_mdp.models import Model, ModelFamily
+from thermo_mdp.models.history import Memory
+from thermo_mdp.networks import CausalNetwork
+from thermo_mdp.networks.unrolling import outline
 from thermo_mdp.programs.lowered import Lowered
-from thermo_mdp.programs.result import Result
-from thermo_mdp.programs.routes import ROUTES, Route
+from thermo_mdp.programs.result import Result, Solved
+from thermo_mdp.programs.routes import ROUTES, Route, by_solver
 from thermo_mdp.programs.statement import Statement
 from thermo_mdp.terms import Constraint, Objective
 from thermo_solvers.accuracy import Accuracy
@@ -20,6 +25,12 @@ class Problem(Frozen):
     """Find the policy that is best for ``objective``, among those that meet ``constraints``.
 
     A `ModelFamily` stands for its mean model.
+
+    Parameters
+    ----------
+    memory : how many of its last actions a decision sees, or "full"; by default, the most that any
+        term names
+    sensor : (S, Y) or (T, S, Y), the chance of each reading, which is seen in place of the state
 
     Examples
     --------
@@ -41,13 +52,16 @@ class Problem(Frozen):
         model: Model | ModelFamily,
         objective: Objective,
         constraints: Iterable[Constraint] = (),
+        *,
+        memory: Memory | None = None,
+        sensor: ArrayLike | None = None,
     ) -> None:
         model = model.mean_model() if isinstance(model, ModelFamily) else model
         if not isinstance(model, Model):
             raise ModelError(f"A Problem needs an MDP or a LinearMDP, not {type(model).__name__}.")
         listed = read_program(objective, constraints)
         self._set(model=model, objective=objective, constraints=listed)
-        self._set(_statement=Statement(model, objective, listed))
+        self._set(_statement=Statement(model, objective, listed, memory, sensor))
 
     def solve(
         self,
@@ -63,9 +77,10 @@ class Problem(Frozen):
         ----------
         method : "auto", "scs", "clarabel", or the name of any installed CVXPY solver
         tol : the gap and violation to reach, as an absolute amount
-            By default 1e-8 of the size of the value, or 1e-6 through CVXPY.
+            By default 1e-8 of the size of the value, or 1e-6 through CVXPY or forward-backward.
         time_limit : seconds, after which the best policy so far is evaluated and returned
         solver_options : passed on to the CVXPY solver
+            The forward-backward route takes a number of ``starts``, and a ``seed`` for them.
 
         Raises
         ------
@@ -77,17 +92,22 @@ class Problem(Frozen):
         route = self._route(method, solver_options)
         lowered = self._lowered()
         with lowered.named_errors():
-            answer = route.solve(lowered, accuracy)
-        policy, seconds = lowered.policy(answer.blend), time.perf_counter() - started
-        result = Result(self._statement, policy, answer, route.name, seconds)
+            found = route.solve(lowered, accuracy, **solver_options)
+        found = found if isinstance(found, Solved) else Solved(lowered.policy(found.blend), found)
+        answer, seconds = found.answer, time.perf_counter() - started
+        result = Result(self._statement, found.policy, answer, found.route or route.name, seconds)
         if not answer.met:
             cause = 'stopped making progress, perhaps at rounding; try a larger tol, or "clarabel"'
+            if answer.is_local:
+                cause = (
+                    "stopped short of a feasible stationary point; try a larger tol, or more starts"
+                )
             if accuracy.expired:
                 cause = "ran out of time; raise time_limit"
             elif method.lower() != "auto":
                 cause = 'fell short; try method="auto", or tighter solver options'
             message = (
-                f"The gap is {result.gap:.2g} and the violation {result.violation:.2g}, against a "
+                f"The gap is {answer.gap:.2g} and the violation {result.violation:.2g}, against a "
                 f"tolerance of {result.tol:.2g}. The {route.name} route {cause}."
             )
             warnings.warn(message, InaccurateWarning, stacklevel=2)
@@ -104,19 +124,29 @@ class Problem(Frozen):
             lines.append(f"No route: {fault}")
         else:
             route = self._route(method, {})
-            lines.append("The program is convex in the occupancy.")
+            if self._statement.is_charged and self._statement.shape != "convex":
+                lines.append(f"The program is not convex, {self._statement.obstacle}.")
+            else:
+                lines.append("The program is convex in the occupancy.")
             lines.append(f"Route: {route.name}, because {route.reason}.")
         return "\n".join(lines)
 
     def to_cvxpy(self) -> tuple[Any, Any]:
         """The CVXPY problem and its occupancy variable, of shape (S, A) or (T, S, A).
 
+        With full memory it is (T, A^(T-1), S, A), as for a `MemoryPolicy`.
         Its value is in the objective's units, and its first constraints are this problem's.
         Nothing that a solver then says of it is checked.
         """
-        from thermo_mdp.programs.occupancy import export
+        from thermo_mdp.programs import charged_conic, occupancy
 
+        export = charged_conic.export if self._statement.is_charged else occupancy.export
         return export(self._lowered())
+
+    def network(self, *, steps: int | None = None) -> CausalNetwork:
+        """What each decision may see, as a network whose controller has no tables yet."""
+        structure = self._statement.structure
+        return outline(self.model, structure.memory, structure.sensor, steps)
 
     def __repr__(self) -> str:
         return f"Problem({self.model!r}, {self.objective!r}, {list(self.constraints)})"
@@ -132,10 +162,11 @@ class Problem(Frozen):
         if not isinstance(method, str):
             raise ModelError(f'method must be "auto" or the name of a solver, not {method!r}.')
         if method.lower() == "auto":
-            if options:
-                raise ModelError(f'method="auto" takes no solver options, but got {list(options)}.')
-            return next(route for route in ROUTES if route.accepts(self._statement))
-        from thermo_mdp.programs.conic import by_cvxpy
+            route = next(route for route in ROUTES if route.accepts(self._statement))
+            if strays := [name for name in options if name not in route.options]:
+                taken = " and ".join(route.options) or "no solver options"
+                raise ModelError(f"The {route.name} route takes {taken}, but got {strays}.")
+            return route
         from thermo_mdp.programs.conic_solver import solver_name
 
         solver = solver_name(method)
@@ -143,7 +174,7 @@ class Problem(Frozen):
             solver.lower(),
             "it was asked for; CVXPY solves for the occupancy, and Bellman backups check it",
             lambda _: True,
-            lambda lowered, accuracy: by_cvxpy(lowered, accuracy, solver, options),
+            lambda lowered, accuracy, **own: by_solver(lowered, accuracy, solver, own),
         )
 
 

@@ -4,7 +4,7 @@ For every y, regret^2 / gain >= 2 y regret - y^2 gain, with equality at y = regr
 tangent program at a policy has that policy's true values, and its optimum is a lower bound.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from thermo_mdp.programs.infeasibility import infeasibility
 from thermo_mdp.programs.lowered import Lowered, Quotient
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.constrained import solve_constrained
-from thermo_solvers.kernels import Floats, inner
+from thermo_solvers.kernels import Floats, Mask, inner
 from thermo_solvers.lagrangian import (
     Answer,
+    Column,
     Functional,
     InfeasibleProgramError,
     Lagrangian,
@@ -27,22 +28,37 @@ from thermo_solvers.ratio import Mixture, Vertex, least_ratio_over, significant
 
 ORACLE_RELATIVE = 1e-10
 MOST_VERTICES = 200
+STEEP = 1e4  # times the natural slope
 
 
-def tangent_program(lowered: Lowered, blend: Blend, accuracy: Accuracy) -> Lagrangian | None:
-    """None if some ratio is infinite under this policy."""
+def tangent_program(lowered: Lowered, blend: Blend, accuracy: Accuracy) -> tuple[Lagrangian, Mask]:
+    """Also gives which expressions are infinite under this policy. Those get a steep tangent."""
     occupancy, functionals = _occupancy(lowered, blend), []
-    for rest, quotients in zip(lowered.functionals, lowered.quotients, strict=True):
+    infinite = np.zeros(len(lowered.functionals), bool)
+    for index, rest in enumerate(lowered.functionals):
         parts = [(1.0, rest)]
-        for weight, regret, gain in quotients:
+        for weight, regret, gain in lowered.quotients[index]:
             spent, gained = _total(regret, occupancy), _total(gain, occupancy)
+            slope = spent / gained if gained > 0 else 0.0
             if spent and not gained > 0:
-                return None
-            slope = spent / gained if spent else 0.0
+                slope = np.sign(spent) * STEEP * (regret.typical() or 1.0) / (gain.typical() or 1.0)
+                infinite[index] = True
             parts += [(2 * weight * slope, regret), (-weight * slope**2, gain)]
         functionals.append(combined(parts))
     equality = lowered.statement.equality
-    return Lagrangian(lowered.process, functionals[0], functionals[1:], equality, accuracy)
+    return Lagrangian(
+        lowered.process, functionals[0], functionals[1:], equality, accuracy
+    ), infinite
+
+
+def assess(lowered: Lowered, blend: Blend, dual: Column, accuracy: Accuracy) -> Answer:
+    tangent, infinite = tangent_program(lowered, blend, accuracy)
+    answer = tangent.assess(blend, dual)
+    if not infinite.any():
+        return answer
+    value = np.inf if infinite[0] else answer.value
+    violation = np.inf if infinite[1:].any() else answer.violation
+    return replace(answer, value=value, gap=np.inf, shortfall=np.inf, violation=violation)
 
 
 def by_two_points(lowered: Lowered, accuracy: Accuracy) -> Answer:
@@ -62,12 +78,10 @@ def by_two_points(lowered: Lowered, accuracy: Accuracy) -> Answer:
     if 0 < mixture.ratio < np.inf:
         # The ratio's gradient is 4 * price times that of regret - price * gain.
         multipliers = 4 * mixture.price * quotient.weight * search.multipliers[: len(multipliers)]
-    if (tangent := tangent_program(lowered, blend, accuracy)) is None:
-        is_sure = mixture.ratio == np.inf and all(each.answer.met for each in found)
-        gap, violation = 0.0 if is_sure else np.inf, found[0].answer.violation
-        return Answer(blend, np.inf, gap, 0.0, gap, violation, multipliers)
     bound = quotient.weight * mixture.bound + lowered.objective.constant
-    return tangent.assess(blend, bound_only(bound, 0.0, multipliers))
+    if bound == np.inf and all(each.answer.met for each in found):
+        return Answer(blend, np.inf, 0.0, 0.0, 0.0, found[0].answer.violation, multipliers)
+    return assess(lowered, blend, bound_only(bound, 0.0, multipliers), accuracy)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """A solved program, and what the answer is worth."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,7 +10,8 @@ from thermo_mdp.arrays import Frozen
 from thermo_mdp.errors import UndefinedError
 from thermo_mdp.models import Model, Usage
 from thermo_mdp.models.usage import usages
-from thermo_mdp.policies import Policy
+from thermo_mdp.networks import CausalNetwork, Thermodynamics
+from thermo_mdp.policies import MemoryPolicy, Policy
 from thermo_mdp.programs.statement import Statement
 from thermo_mdp.terms import Constraint
 from thermo_solvers.dynamics import state_sums
@@ -20,22 +22,32 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """An answer whose policy is not a plain table on the program's pairs."""
+
+    policy: Policy
+    answer: Answer
+    route: str | None = None  # if another took over
+
+
 class Result(Frozen):
     """What `Problem.solve` returns. Terms and occupancies are computed when first read.
 
     Attributes
     ----------
-    status : "optimal" if ``gap`` and ``violation`` are within tolerance, else "inaccurate"
+    status : "optimal" if ``gap`` and ``violation`` are within tolerance; "stationary" for the best
+        stationary point found of a program that is not convex; else "inaccurate"
     value : the objective under ``policy``; per step if the model has ``average=True``
-    gap : a bound on how far ``value`` is from the optimum
+    gap : a bound on how far ``value`` is from the optimum; None if none is known
     violation : the worst breach of a constraint
     tol : the tolerance that ``gap`` was held to
     route, seconds : how it was solved, and how long that took
     """
 
-    status: Literal["optimal", "inaccurate"]
+    status: Literal["optimal", "stationary", "inaccurate"]
     value: float
-    gap: float
+    gap: float | None
     violation: float
     tol: float
     policy: Policy
@@ -51,10 +63,16 @@ class Result(Frozen):
         # A large constant in the objective can make the value coarser than the solve was.
         rounding = EPSILON * abs(float(answer.value)) if np.isfinite(answer.value) else 0.0
         self._set(
-            status="optimal" if answer.met else "inaccurate",
+            status="inaccurate"
+            if not answer.met
+            else "stationary"
+            if answer.is_local
+            else "optimal",
             value=float(statement.objective.sign * answer.value) + 0.0,
-            gap=max(float(answer.gap), rounding),
-            violation=answer.violation,
+            gap=None
+            if answer.is_local and answer.gap == np.inf
+            else max(float(answer.gap), rounding),
+            violation=float(answer.violation),
             tol=max(float(answer.tolerance), rounding),
             policy=policy,
             route=route,
@@ -82,6 +100,10 @@ class Result(Frozen):
         model, statement, values = self.model, self._statement, self._solver_values
         if statement.ratios(statement.expressions[0]):
             raise UndefinedError("A ratio is not a sum over steps, so states have no values.")
+        if statement.charged(statement.expressions[0]) or self.policy.memory:
+            raise UndefinedError(
+                "What information costs depends on where runs start, so states have no values."
+            )
         if len(self.policy.components) > 1:
             raise UndefinedError(
                 "This optimum is a mixture of policies with different gains, so it has no bias."
@@ -119,13 +141,15 @@ class Result(Frozen):
                 f"{constraint!r} is not one of this problem's constraints. "
                 "Pass the same object that was given to Problem."
             )
+        if np.isnan(self._multipliers).any():
+            raise UndefinedError("An optimum found by enumeration has no multipliers.")
         return float(self._multipliers[keys.index(constraint.key)]) + 0.0
 
     def controlled_transitions(self, stage: int = 0) -> Any:
         """The sparse (S, S) transitions under the policy. Terminal states' rows are empty."""
         dynamics, pairs = self.model._stage(stage).dynamics, self.model.pairs
         offset = int(pairs.first[0 if pairs.horizon is None else stage * dynamics.n_states])
-        return dynamics.under(self.policy._weights[offset : offset + dynamics.n_pairs])
+        return dynamics.under(self._probabilities[offset : offset + dynamics.n_pairs])
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each available action (and stage): its probability and occupancy."""
@@ -133,12 +157,32 @@ class Result(Frozen):
 
         columns = self.model.pairs.columns()
         if len(self.policy.components) == 1:
-            columns["probability"] = self.policy._weights
+            columns["probability"] = self._probabilities
         return pd.DataFrame({**columns, "occupancy": self._per_pair}).infer_objects()
 
+    def network(self, *, steps: int | None = None, readings: bool = False) -> CausalNetwork:
+        """The system and the solved controller as a network: see `CausalNetwork.unrolled`.
+
+        A sensor's noise is folded into the controller, so that the network's transfer entropy is
+        the one that was charged. With ``readings``, they are nodes, and it counts what they tell.
+        """
+        return CausalNetwork.unrolled(self.model, self.policy, steps=steps, readings=readings)
+
+    def thermodynamics(self, **options: Any) -> Thermodynamics:
+        """Work, heat, free energy and the second law, for a model from `MDP.from_energies`.
+
+        ``options`` go to `CausalNetwork.information_exchange`.
+        """
+        if (bath := self.model._bath) is None:
+            raise UndefinedError("This model has no energies. Build it with MDP.from_energies.")
+        steps = {f"x{stage + 2}": bath.energies.T for stage in range(self.model.horizon or 0)}
+        ends = {"start": bath.energies[:, bath.start], "end": bath.energies[:, bath.end]}
+        return self.network().thermodynamics(steps, **ends, beta=bath.beta, **options)
+
     def __repr__(self) -> str:
+        gap = None if self.gap is None else f"{self.gap:.2g}"
         return (
-            f"Result(status={self.status!r}, value={self.value:.9g}, gap={self.gap:.2g}, "
+            f"Result(status={self.status!r}, value={self.value:.9g}, gap={gap}, "
             f"route={self.route!r})"
         )
 
@@ -149,6 +193,12 @@ class Result(Frozen):
     @cached_property
     def _terms(self) -> dict[str, float]:
         return {name: term.mean(self._usages) for name, term in self._statement.terms.items()}
+
+    @property
+    def _probabilities(self) -> Floats:
+        """For a policy with memory or a sensor, the mean over what else it sees."""
+        is_plain = not isinstance(self.policy, MemoryPolicy)
+        return self.policy._weights if is_plain else self._usages[0][1].probabilities
 
     @property
     def _per_pair(self) -> Floats:

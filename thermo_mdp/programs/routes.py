@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
+from thermo_mdp.errors import SolverError, TooLargeError
+from thermo_mdp.programs.charged_routes import by_enumeration, by_forward_backward
 from thermo_mdp.programs.infeasibility import infeasibility
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.ratios import by_two_points
+from thermo_mdp.programs.result import Solved
 from thermo_mdp.programs.statement import Statement
 from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy, Solution
 from thermo_solvers.constrained import solve_constrained
@@ -19,7 +23,8 @@ class Route:
     name: str
     reason: str
     accepts: Callable[[Statement], bool]
-    solve: Callable[[Lowered, Accuracy], Answer]
+    solve: Callable[..., Answer | Solved]  # of a `Lowered`, an `Accuracy` and any options
+    options: tuple[str, ...] = ()
 
 
 def by_bellman(lowered: Lowered, accuracy: Accuracy) -> Answer:
@@ -52,10 +57,30 @@ def by_multipliers(lowered: Lowered, accuracy: Accuracy) -> Answer:
         raise infeasibility(lowered, accuracy) from None
 
 
-def by_clarabel(lowered: Lowered, accuracy: Accuracy) -> Answer:
-    from thermo_mdp.programs.conic import by_cvxpy
+def by_solver(
+    lowered: Lowered, accuracy: Accuracy, solver: str = "CLARABEL", options: Any = None
+) -> Answer | Solved:
+    from thermo_mdp.programs import charged_conic, conic
 
-    return by_cvxpy(lowered, accuracy, "CLARABEL", {})
+    module = charged_conic if lowered.statement.is_charged else conic
+    result: Answer | Solved = module.by_cvxpy(lowered, accuracy, solver, options or {})
+    return result
+
+
+def by_iteration_or_clarabel(lowered: Lowered, accuracy: Accuracy, **options: Any) -> Solved:
+    found = by_forward_backward(lowered, accuracy, **options)
+    if found.answer.met or accuracy.expired or lowered.statement.structure.sensor is not None:
+        return found
+    try:
+        other = by_solver(lowered, accuracy)
+    except (SolverError, TooLargeError):
+        return found
+    assert isinstance(other, Solved)
+    return (
+        replace(other, route="clarabel")
+        if other.answer.shortfall < found.answer.shortfall
+        else found
+    )
 
 
 def is_one_ratio(statement: Statement) -> bool:
@@ -73,8 +98,29 @@ def _is_todorov(statement: Statement) -> bool:
     return model.criterion == "first exit" and model.deterministic and _is_soft(statement)
 
 
-# The first that accepts a convex statement is used.
+# The first that accepts a statement is used.
 ROUTES = (
+    Route(
+        "enumeration",
+        "a concave objective is least at a deterministic policy or, if constrained, between two",
+        lambda statement: statement.is_charged and statement.shape == "concave",
+        by_enumeration,
+    ),
+    Route(
+        "forward-backward",
+        "the iteration is faster than a conic solver, and its tangent certifies the optimum; "
+        "Clarabel takes over if that falls short",
+        lambda statement: statement.is_charged and statement.shape == "convex",
+        by_iteration_or_clarabel,
+        ("starts", "seed"),
+    ),
+    Route(
+        "forward-backward",
+        "each pass lowers the objective; the best stationary point from several starts is kept",
+        lambda statement: statement.is_charged,
+        by_forward_backward,
+        ("starts", "seed"),
+    ),
     Route(
         "two-point",
         "the objective is one information ratio, whose optimum mixes two policies that each "
@@ -87,7 +133,7 @@ ROUTES = (
         "an information ratio stands in a constraint or beside other terms, which makes a conic "
         "program; its tangent at the answer gives the bound",
         lambda statement: statement.has_ratios,
-        by_clarabel,
+        by_solver,
     ),
     Route(
         "multipliers",

@@ -1,11 +1,14 @@
 """A program as it was stated, with what each of its terms can do in the model."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import Model
+from thermo_mdp.programs.structure import Shape, Structure, check_stationary
 from thermo_mdp.terms import Constraint, EntropicForm, Expression, Objective, Term
 from thermo_mdp.terms.term import RatioForm, by_name
 from thermo_solvers.kernels import Floats
@@ -16,8 +19,9 @@ class Statement:
     """``expressions`` holds the objective, to be minimised, then each constraint's excess."""
 
     def __init__(
-        self, model: Model, objective: Objective, constraints: Sequence[Constraint]
-    ) -> None:
+        self, model: Model, objective: Objective, constraints: Sequence[Constraint],
+        memory: Any = None, sensor: Any = None,
+    ) -> None:  # fmt: skip
         self.model, self.objective, self.constraints = model, objective, tuple(constraints)
         self.expressions = [objective.expression * objective.sign]
         self.expressions += [constraint.excess for constraint in constraints]
@@ -27,6 +31,45 @@ class Statement:
         self._inner = [side for form in ratios for side in (form.regret, form.gain)]
         self.terms = by_name(stated + [term for each in self._inner for _, term in each.parts])
         self._forms = {name: _checked_form(term, model) for name, term in self.terms.items()}
+        self.structure = Structure.of(model, stated, memory, sensor)
+        check_stationary(
+            model, [term for each in self.expressions for _, term in self.charged(each)]
+        )
+
+    def charged(self, expression: Expression) -> list[tuple[float, Term]]:
+        """The parts that have a weight, and depend on the whole occupancy."""
+        return [(weight, term) for weight, term in expression.parts if weight and term.is_charged]
+
+    @property
+    def is_charged(self) -> bool:
+        """Whether Bellman equations on the model's own states are not enough."""
+        return self.structure.sensor is not None or any(map(self.charged, self.expressions))
+
+    @cached_property
+    def shape(self) -> Shape:
+        """Of a charged program. A concave one has at most one constraint, which is linear."""
+        objective, *limits = self.expressions
+        own, *others = (
+            self.structure.shape(self.model, self.charged(each), self.temperature(each))
+            for each in self.expressions
+        )
+        if own == "concave" and self.charged(objective):
+            return (
+                "concave" if len(limits) <= 1 and all(map(self._is_linear, limits)) else "neither"
+            )
+        return "convex" if {own, *others} == {"convex"} else "neither"
+
+    @property
+    def obstacle(self) -> str:
+        """Why a charged program is not convex."""
+        if self.structure.sensor is not None:
+            return "as decisions see only a reading"
+        if self.shape == "concave":
+            return "as it rewards information"
+        if self.structure.memory < (self.model.horizon or 1) - 1:
+            return "as decisions do not see all earlier actions"
+        terms = (term for each in self.expressions for _, term in self.charged(each))
+        return f"because of {' and '.join(dict.fromkeys(map(repr, terms)))}"
 
     def forms(self, expression: Expression) -> list[tuple[float, Term, EntropicForm]]:
         """The parts that have both a weight and an entropic form."""
@@ -48,7 +91,11 @@ class Statement:
         everywhere = self.expressions + self._inner
         weighted = {id(term) for each in everywhere for weight, term in each.parts if weight}
         bare = [self.terms[name] for name, form in self._forms.items() if form is None]
-        return [term for term in bare if id(term) in weighted and not term.ratio_form()]
+        return [
+            term
+            for term in bare
+            if id(term) in weighted and not (term.ratio_form() or term.is_charged)
+        ]
 
     def temperature(self, expression: Expression) -> float:
         """The net weight on ln(policy). The expression is convex if that is not negative."""
@@ -79,6 +126,11 @@ class Statement:
         return result
 
     def why_not_convex(self) -> str | None:
+        """None if the program is convex, or has a route that does not need that."""
+        if self.is_charged and self.has_ratios:
+            return "An information ratio cannot go with a sensor or an information charge."
+        if self.is_charged and self.shape == "concave":
+            return None
         places = [self.objective, *self.constraints]
         for place, expression, is_equality in zip(
             places, self.expressions, [False, *self.equality], strict=True
@@ -90,6 +142,13 @@ class Statement:
                 barred = (weight < 0 or is_equality) and np.isinf(form.per_pair).any()
                 if wrong_way or barred or (curved and form.log_weight):
                     return f"{place!r} is not convex. {_hint(term, form.log_weight, is_equality)}"
+            for weight, term in self.charged(expression):
+                if is_equality or (weight < 0 and term.measures != "final"):
+                    return (
+                        f"{place!r} is not convex. {term!r} can be minimised, or limited with <=. "
+                        "Check its sign. Rewarding it needs full memory, and at most one "
+                        "constraint, which is linear."
+                    )
             for weight, term, ratio in self.ratios(expression):
                 if weight < 0 or is_equality:
                     return f"{place!r} is not convex. {_hint(term, 1.0, is_equality)}"
@@ -102,10 +161,13 @@ class Statement:
 
     def _is_linear(self, expression: Expression) -> bool:
         is_finite = all(np.isfinite(form.per_pair).all() for *_, form in self.forms(expression))
-        return is_finite and not (self.temperature(expression) or self.ratios(expression))
+        return is_finite and not (
+            self.temperature(expression) or self.ratios(expression) or self.charged(expression)
+        )
 
 
 def _checked_form(term: Term, model: Model) -> EntropicForm | None:
+    term.check(model)
     form = term.entropic_form(model)
     if form is None:
         return None

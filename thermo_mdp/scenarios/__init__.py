@@ -3,6 +3,7 @@
 from thermo_mdp.scenarios.dissertation import auction, chain, chain_with_jump, dosing
 from thermo_mdp.scenarios.garnets import garnet
 from thermo_mdp.scenarios.grids import grid, linear_grid
+from thermo_mdp.scenarios.mazes import maze
 from thermo_mdp.scenarios.probes import blind, corridor, gate, overpriced, reveal
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "gate",
     "grid",
     "linear_grid",
+    "maze",
     "overpriced",
     "reveal",
 ]

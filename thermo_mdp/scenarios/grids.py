@@ -26,7 +26,7 @@ def grid(n: int, *, blocked: float = 0.0, seed: int = 0, **options: Any) -> MDP:
     MDP(100 states, 4 actions, discounted, discount 0.99)
     """
     rng = as_generator(seed)
-    neighbours = _neighbours(_open_cells(n, blocked, rng))
+    neighbours = neighbours_of(_open_cells(n, blocked, rng))
     size = len(neighbours)
     successors = neighbours[:, np.array([[0, 1, 3], [1, 2, 0], [2, 3, 1], [3, 0, 2]])].reshape(
         -1, 3
@@ -38,7 +38,7 @@ def grid(n: int, *, blocked: float = 0.0, seed: int = 0, **options: Any) -> MDP:
         "terminal_states": [size - 1],
         "actions": list(MOVES),
     }
-    return MDP(_matrix(successors, [0.8, 0.1, 0.1], size), **fixed | with_discount(options))
+    return MDP(matrix_of(successors, [0.8, 0.1, 0.1], size), **fixed | with_discount(options))
 
 
 def linear_grid(n: int, *, cost: float = 1.0, **options: Any) -> LinearMDP:
@@ -48,14 +48,14 @@ def linear_grid(n: int, *, cost: float = 1.0, **options: Any) -> LinearMDP:
     >>> linear_grid(10)
     LinearMDP(100 states, 100 actions, first exit)
     """
-    neighbours = _neighbours(_open_cells(n, 0.0, np.random.default_rng(0)))
+    neighbours = neighbours_of(_open_cells(n, 0.0, np.random.default_rng(0)))
     size = len(neighbours)
     fixed: dict[str, Any] = {
         "costs": np.full(size, cost),
         "initial": 0,
         "terminal_states": [size - 1],
     }
-    return LinearMDP(_matrix(neighbours, [0.25] * 4, size), **fixed | options)
+    return LinearMDP(matrix_of(neighbours, [0.25] * 4, size), **fixed | options)
 
 
 def _open_cells(n: int, blocked: float, rng: np.random.Generator) -> Mask:
@@ -78,7 +78,7 @@ def _open_cells(n: int, blocked: float, rng: np.random.Generator) -> Mask:
     )
 
 
-def _neighbours(is_open: Mask) -> Integers:
+def neighbours_of(is_open: Mask) -> Integers:
     """(cells, 4): where each move leads."""
     rows, columns = np.nonzero(is_open)
     own = np.arange(len(rows), dtype=np.int32)
@@ -88,7 +88,7 @@ def _neighbours(is_open: Mask) -> Integers:
     return np.column_stack([np.where(each < 0, own, each) for each in beside])
 
 
-def _matrix(successors: Integers, probabilities: list[float], size: int) -> Any:
+def matrix_of(successors: Integers, probabilities: list[float], size: int) -> Any:
     from scipy.sparse import csr_array
 
     starts = np.arange(0, successors.size + 1, len(probabilities), dtype=np.int32)

@@ -162,6 +162,7 @@ class Comparison(Frozen):
         figure, axes = plots.new_figure(len(drawings))
         for draw, own in zip(drawings, axes, strict=True):
             draw(own)
+        plots.share_legend(axes)
         return figure
 
     def plot_regret(self, ax: Any = None) -> Any:

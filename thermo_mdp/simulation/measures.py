@@ -22,6 +22,8 @@ class Measures:
     def __init__(self, columns: dict[str, Expression], family: ModelFamily) -> None:
         self.columns, self._family = columns, family
         self._terms = [term for each in columns.values() for weight, term in each.parts if weight]
+        for term in self._terms:
+            term.check(family.models[0])
         forms = [term.entropic_form(family.mean_model()) for term in self._terms]
         self.needs_policies = any(form is None for form in forms)
         self.needs_chances = any(form is not None and form.log_weight for form in forms)

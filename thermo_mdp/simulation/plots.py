@@ -43,3 +43,10 @@ def by_episode(scores: dict[str, Floats], label: str, ax: Any) -> Any:
     ):
         text.set(text=name, parse_math=False, usetex=False)
     return ax
+
+
+def share_legend(axes: list[Any]) -> None:
+    """Keep the last panel's legend alone, beside it."""
+    for ax in axes[:-1]:
+        ax.get_legend().remove()
+    axes[-1].get_legend().set(loc="center left", bbox_to_anchor=(1, 0.5))

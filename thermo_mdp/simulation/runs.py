@@ -105,6 +105,8 @@ class Study:
                     agent.act(states.names[state], stage), "act() returned a wrong action"
                 )
                 pair = seen.pair(stage, state, action)
+                if isinstance(agent, Agent):  # a subclass may overrule the advice that it inherits
+                    agent._last, agent._pair = (stage, state), pair
                 if record.chances.size:
                     record.chances[episode, stage, : high - low] = self._chances(
                         agent, low, high, pair
@@ -113,6 +115,9 @@ class Study:
                 agent.observe(seen.outcomes.names[world.outcome[entry]])
 
     def _chances(self, agent: Any, low: int, high: int, pair: int) -> Any:
+        inherited = getattr(type(agent), "action_probabilities", None) is Agent.action_probabilities
+        if inherited and type(agent).act is not Agent.act:
+            return np.nan
         if (told := getattr(agent, "action_probabilities", None)) is None:
             return np.nan
         table = as_floats(told, "action_probabilities")

@@ -59,11 +59,12 @@ class Truths:
 
 
 def _stratified(weights: Floats, runs: int, rng: np.random.Generator) -> Integers:
-    """Each member's share of the runs, to within one. Shuffled, so that a part is still fair."""
-    sums = weights.cumsum()
-    return rng.permutation(
-        sums.searchsorted((np.arange(runs) + rng.random()) / runs * sums[-1], "right")
-    )
+    """One draw from each of ``runs`` equal slices of the prior. Shuffled, so that a part is fair.
+
+    A single offset for all slices would fall in step with a grid of members.
+    """
+    sums, points = weights.cumsum(), (np.arange(runs) + rng.random(runs)) / runs
+    return rng.permutation(sums.searchsorted(np.minimum(points, 1 - 1e-15) * sums[-1], "right"))
 
 
 def _place_among(model: MDP, members: Members) -> int | None:

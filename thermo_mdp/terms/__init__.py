@@ -5,6 +5,13 @@ from thermo_mdp.terms.information import Entropy, PolicyKL, TransitionKL
 from thermo_mdp.terms.learning import InformationGain, InformationRatio
 from thermo_mdp.terms.linear import Cost, Expected, Reward
 from thermo_mdp.terms.term import EntropicForm, Term
+from thermo_mdp.terms.variational import (
+    FinalCorrelation,
+    MutualInformation,
+    TransferEntropy,
+    VariationalTerm,
+    thermodynamic_objective,
+)
 
 __all__ = [
     "Constraint",
@@ -13,13 +20,18 @@ __all__ = [
     "Entropy",
     "Expected",
     "Expression",
+    "FinalCorrelation",
     "InformationGain",
     "InformationRatio",
     "Maximize",
     "Minimize",
+    "MutualInformation",
     "Objective",
     "PolicyKL",
     "Reward",
     "Term",
+    "TransferEntropy",
     "TransitionKL",
+    "VariationalTerm",
+    "thermodynamic_objective",
 ]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import Model, Usage
+from thermo_mdp.models.history import Memory, Unrolled
 from thermo_mdp.terms.algebra import Expression
+from thermo_solvers.information.program import Charge
 from thermo_solvers.kernels import Floats
-from thermo_solvers.lagrangian import Functional
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,9 @@ class Term(Expression):
 
     default_name: ClassVar[str] = "term"
     needs_belief: bool = False  # whether its value depends on what a learner believes
+    memory: Memory = 0  # how many of the last actions its value depends on
+    # Which information it is, if a known one. Convexity and lower bounds rest on that.
+    measures: ClassVar[Literal["transfer", "final", "stationary"] | None] = None
     _name: str | None = None
 
     def __init__(self, *, name: str | None = None) -> None:
@@ -71,12 +75,22 @@ class Term(Expression):
         """The term as a square over a linear expression, if it is one."""
         return None
 
+    @property
+    def is_charged(self) -> bool:
+        return type(self).charge is not Term.charge
+
+    def charge(self, unrolled: Unrolled, seen: int) -> Charge | None:
+        """The term as a smooth function of the occupancy, if policies see ``seen`` actions."""
+        return None
+
+    def check(self, model: Model) -> None:
+        """Raise `ModelError` if the term means nothing in this model."""
+
     def evaluate(self, usage: Usage) -> float:
         """The term's value for a policy in a model."""
         if (form := self.entropic_form(usage.model)) is None:
             raise ModelError(f"{self!r} defines neither evaluate nor entropic_form.")
-        per_pair = Functional(form.per_pair, form.log_weight).per_pair(usage.probabilities)
-        return usage.total(per_pair) + form.offset(usage.model)
+        return usage.entropic_total(form.per_pair, form.log_weight) + form.offset(usage.model)
 
     def mean(self, usages: Iterable[tuple[float, Usage]]) -> float:
         """The value for a mixture, given each component's weight and usage."""

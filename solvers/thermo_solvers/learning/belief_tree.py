@@ -15,7 +15,7 @@ from thermo_solvers.learning.tables import Tables, averaged, condition, pairs_at
 from thermo_solvers.minima import hard_minima
 
 SAME_BELIEF = 1e-9  # in log weight
-MOST_WORK = 60_000_000
+MOST_WORK = 40_000_000
 BRANCH_WORK, LAYER_WORK = 8, 2_000  # what each costs, in members
 
 

@@ -13,11 +13,11 @@ from thermo_solvers.learning.plans import (
     offered,
 )
 from thermo_solvers.learning.randomness import uniform_at
-from thermo_solvers.learning.tables import Tables, drawn_entry, step_information
+from thermo_solvers.learning.tables import Tables, drawn_entry, step_information, weight_of
 
 TOO_LARGE = -1.0
 # Likelihoods, at about a nanosecond each, that an exact gain may read.
-MOST_WORK = 400_000_000
+MOST_WORK = 200_000_000
 NODE_WORK = 20  # what a history costs beyond its likelihoods
 RESCALE_BELOW = 1e-150
 NEGLIGIBLE = 1e-20  # of a prior weight
@@ -167,10 +167,13 @@ def roll_out(
     gain = 0.0
     for rollout in range(count):
         _normalise(joint, rollout)
-        for member in range(members):
-            posterior = joint[rollout, member]
-            if posterior > NEGLIGIBLE * weights[member] > 0:
-                gain += shares[rollout] * posterior * np.log(posterior / weights[member])
+        for kind in range(len(tables.kinds) - 1):
+            prior, posterior = (
+                weight_of(tables, weights, kind),
+                weight_of(tables, joint[rollout], kind),
+            )
+            if posterior > NEGLIGIBLE * prior > 0:
+                gain += shares[rollout] * posterior * np.log(posterior / prior)
     return gain if gain > 4 * EPSILON * (stop - start + 4) else 0.0, regret
 
 

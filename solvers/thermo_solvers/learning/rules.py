@@ -14,6 +14,7 @@ from thermo_solvers.kernels import (
     OPTIONS,
     Floats,
     Function,
+    Indices,
     copy_into,
     inlined,
     kernel,
@@ -86,6 +87,25 @@ class Following(NamedTuple):
 def _follow(rule: Following, tables: Tables, mind: Mind, stage: int, state: int, _: bool) -> int:
     lean(tables, mind, rule.plan, stage, state, 1.0)
     return drawn_pair(tables, rule.plan, stage, state, uniform_at(next_seed(mind.stream), 0))
+
+
+class Recalling(NamedTuple):
+    table: Floats  # (T, A^memory, S, A)
+    actions: Indices  # of each pair
+    context: Choices  # (2,): the actions remembered, before and after the last decision
+
+
+@decides(Recalling)
+def _recall(
+    rule: Recalling, tables: Tables, mind: Mind, stage: int, state: int, fresh: bool
+) -> int:
+    (low, high), (_, contexts, _, width) = pairs_at(tables, stage, state), rule.table.shape
+    rule.context[0] = context = 0 if fresh else rule.context[1]
+    for pair in range(low, high):
+        mind.chances[pair - low] = rule.table[stage, context, state, rule.actions[pair]]
+    pair = low + drawn_member(mind.chances, uniform_at(next_seed(mind.stream), 0))
+    rule.context[1] = (context * width + rule.actions[pair]) % contexts
+    return pair
 
 
 class Sampling(NamedTuple):

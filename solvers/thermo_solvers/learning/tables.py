@@ -36,6 +36,9 @@ class Tables(NamedTuple):
     informative: Mask  # the pairs on whose entries some members disagree
     cost: Floats  # (pairs, M)
     final_cost: Floats  # (S, M), on reaching a terminal state or the horizon
+    # Information is about which kind is true: ``by_kind[kinds[k]:kinds[k + 1]]`` are one's members.
+    kinds: Indices
+    by_kind: Indices
 
 
 @inlined
@@ -81,16 +84,46 @@ def drawn_member(weights: Floats, noise: float) -> int:
 
 @inlined
 def step_information(tables: Tables, pair: int, weights: Floats) -> float:
-    """I(member; what is seen next), for weights that sum to 1."""
+    """I(kind; what is seen next), for weights that sum to 1."""
     if not tables.informative[pair]:
         return 0.0
     mixed = 0.0
     for entry in range(tables.indptr[pair], tables.indptr[pair + 1]):
         chance = averaged(tables.likelihood, entry, weights)
         mixed -= chance * np.log(chance) if chance > 0 else 0.0
-    information = mixed - averaged(tables.entropy, pair, weights)
+    if len(tables.kinds) > len(weights):
+        information = mixed - averaged(tables.entropy, pair, weights)
+    else:
+        information = mixed
+        for kind in range(len(tables.kinds) - 1):
+            information -= _entropy_within(tables, pair, weights, kind)
     # An agent would pay any price for rounding noise, if nothing else were to be learned.
     return information if information > 16 * EPSILON * (1 + mixed) else 0.0
+
+
+@inlined
+def weight_of(tables: Tables, weights: Floats, kind: int) -> float:
+    total = 0.0
+    for place in range(tables.kinds[kind], tables.kinds[kind + 1]):
+        total += weights[tables.by_kind[place]]
+    return total
+
+
+@inlined
+def _entropy_within(tables: Tables, pair: int, weights: Floats, kind: int) -> float:
+    """A kind's weight, times the entropy of what is seen if it is true."""
+    low, high, weight = tables.kinds[kind], tables.kinds[kind + 1], weight_of(tables, weights, kind)
+    if high - low == 1:
+        return weight * float(tables.entropy[pair, tables.by_kind[low]])
+    total = 0.0
+    for entry in range(tables.indptr[pair], tables.indptr[pair + 1]):
+        joint = 0.0
+        for place in range(low, high):
+            joint += (
+                weights[tables.by_kind[place]] * tables.likelihood[entry, tables.by_kind[place]]
+            )
+        total -= joint * np.log(joint / weight) if joint > 0 else 0.0
+    return total
 
 
 @inlined

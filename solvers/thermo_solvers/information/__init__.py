@@ -1,0 +1,1 @@
+"""Programs that pay for what a policy's actions tell about the state."""

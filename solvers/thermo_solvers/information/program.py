@@ -1,0 +1,168 @@
+"""Totals that are not a fixed cost for each pair, and policies that cannot see all of a node."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from thermo_solvers.dynamics import spread, state_sums
+from thermo_solvers.kernels import Floats, Indices, inner, kernel
+from thermo_solvers.lagrangian import Functional, combined
+from thermo_solvers.process import Process, log_policy
+
+
+class Charge(Protocol):
+    """A function of the occupancy that scales with it, and so equals ``occupancy . gradient``."""
+
+    @property
+    def log_weight(self) -> float:
+        """How sharply it curves, as a multiple of the expected sum of ln(policy)."""
+
+    def gradient(self, policy: Floats, occupancy: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    """Pair ``p`` counts towards entry ``where[p]`` of an array whose last axis is the action."""
+
+    where: Indices
+    shape: tuple[int, ...]
+
+    def pool(self, per_pair: Floats) -> Floats:
+        result = np.zeros(self.shape)
+        _add_up(self.where, per_pair, result.reshape(-1))
+        return result
+
+    def add(self, weight: float, table: Floats, per_pair: Floats) -> None:
+        _hand_out(self.where, weight * table.ravel(), per_pair)
+
+
+@dataclass(frozen=True, eq=False)
+class Variational:
+    """The least, over references, of the expected sum of cost(reference) + log_weight * ln(policy).
+
+    With ``blurring``, the policy in that sum is the mean over what the charge does not remember.
+    """
+
+    pooling: Pooling
+    reference: Callable[[Floats], Floats]  # the best one for a pooled occupancy
+    cost: Callable[[Floats], Floats]  # shaped as the pooled occupancy
+    log_weight: float
+    blurring: Pooling | None = None
+
+    def gradient(self, policy: Floats, occupancy: Floats) -> Floats:
+        result = np.zeros(len(policy))
+        if self.log_weight and self.blurring is None:
+            result = self.log_weight * log_policy(policy)
+        elif self.log_weight and self.blurring:
+            self.blurring.add(self.log_weight, log_shares(self.blurring.pool(occupancy)), result)
+        self.pooling.add(1.0, self.cost(self.reference(self.pooling.pool(occupancy))), result)
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class FinalInformation:
+    """I(final state; all actions). ``landing`` takes the occupancy to their joint distribution."""
+
+    landing: Any  # sparse, (histories * S, pairs)
+    n_states: int
+    log_weight: float = 1.0
+
+    def gradient(self, policy: Floats, occupancy: Floats) -> Floats:
+        joint = (self.landing @ occupancy).reshape(-1, self.n_states)
+        return np.asarray(
+            (log_shares(joint) - log_shares(joint.sum(axis=0))).ravel() @ self.landing
+        )
+
+
+def log_shares(mass: Floats) -> Floats:
+    """ln of each entry's share along the last axis; equal shares where there is no mass."""
+    mass = mass + 1e-305
+    return np.asarray(np.log(mass) - np.log(mass.sum(axis=-1, keepdims=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """The policy is ``matrix`` times a table of choices, whose row ``n`` starts at ``first[n]``."""
+
+    matrix: Any
+    first: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    functional: Functional
+    weights: Floats  # on each of the program's charges
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Minimise the first total, while each other is at most zero or, if ``equality``, zero."""
+
+    process: Process
+    charges: Sequence[Charge]
+    totals: Sequence[Total]
+    equality: Sequence[bool]
+    tie: Tie | None = None
+
+    @property
+    def first(self) -> Indices:
+        """Where each row of the choices starts."""
+        return self.process.first if self.tie is None else self.tie.first
+
+    def policy(self, choices: Floats) -> Floats:
+        return choices if self.tie is None else np.asarray(self.tie.matrix @ choices)
+
+    def gathered(self, per_pair: Floats) -> Floats:
+        """For each choice, the sum over the pairs that it drives."""
+        return per_pair if self.tie is None else np.asarray(per_pair @ self.tie.matrix)
+
+    def priced(self, multipliers: Floats, objective_weight: float = 1.0) -> "Program":
+        """The Lagrangian, with no constraints."""
+        weights = np.append(objective_weight, multipliers)
+        functional = combined(
+            [(w, each.functional) for w, each in zip(weights, self.totals, strict=True)]
+        )
+        total = Total(functional, weights @ np.array([each.weights for each in self.totals]))
+        return Program(self.process, self.charges, [total], [], self.tie)
+
+    def curvature(self, total: Total) -> float:
+        own = np.abs(total.weights) @ [each.log_weight for each in self.charges]
+        return float(abs(total.functional.temperature) + own)
+
+    def gradients(self, policy: Floats, occupancy: Floats) -> list[Floats]:
+        """Of each total."""
+        charged, result = [each.gradient(policy, occupancy) for each in self.charges], []
+        for total in self.totals:
+            gradient = total.functional.per_pair(policy)
+            for weight, own in zip(total.weights, charged, strict=True):
+                gradient = gradient + weight * own if weight else gradient
+            result.append(gradient)
+        return result
+
+    def measure(self, choices: Floats) -> tuple[Floats, Floats]:
+        """Each total, and the sum of the sizes of its parts."""
+        occupancy = self.process.visits(policy := self.policy(choices)).occupancy
+        gradients = self.gradients(policy, occupancy)
+        constants = np.array([each.functional.constant for each in self.totals])
+        sizes = np.array([inner(occupancy, np.abs(each)) for each in gradients])
+        steps = [each.functional.typical() + self.curvature(each) for each in self.totals]
+        totals = constants + [inner(occupancy, each) for each in gradients]
+        return totals, np.maximum(sizes, 1e-3 * np.array(steps))
+
+
+def normalise(first: Indices, mass: Floats) -> Floats:
+    return np.asarray(mass / spread(first, state_sums(first, mass)))
+
+
+@kernel
+def _add_up(where: Indices, per_pair: Floats, result: Floats) -> None:
+    for pair in range(len(where)):
+        result[where[pair]] += per_pair[pair]
+
+
+@kernel
+def _hand_out(where: Indices, table: Floats, per_pair: Floats) -> None:
+    for pair in range(len(where)):
+        per_pair[pair] += table[where[pair]]

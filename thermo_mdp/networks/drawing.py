@@ -1,0 +1,56 @@
+"""Drawing a network in lanes."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from thermo_mdp.arrays import optional_module
+from thermo_mdp.networks.joint import Node
+
+LANES = "parameter", "system", "observation", "belief", "controller"
+
+
+def draw(nodes: dict[Hashable, Node], ax: Any) -> Any:
+    import networkx as nx
+
+    pyplot, roles = (
+        optional_module("matplotlib.pyplot", "plot"),
+        [node.role for node in nodes.values()],
+    )
+    lanes = [role for role in dict.fromkeys([*LANES, *roles]) if role in roles]
+    places, latest = dict[Hashable, tuple[int, int]](), dict.fromkeys(lanes, -1)
+    for name, node in nodes.items():
+        latest[node.role] = 1 + max(
+            [latest[node.role], *(places[each][0] for each in node.parents)]
+        )
+        places[name] = latest[node.role], -lanes.index(node.role)
+    width = max(latest.values(), default=0) + 1
+    if ax is None:
+        size = min(1.5 + 0.55 * width, 60), 0.8 + 0.9 * len(lanes)
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    for lane in range(len(lanes)):
+        ax.axhspan(-lane - 0.5, -lane + 0.5, color=f"C{lane}", alpha=0.12, lw=0)
+    edges = [(parent, name) for name, node in nodes.items() for parent in node.parents]
+    graph = nx.DiGraph(edges)
+    graph.add_nodes_from(nodes)
+
+    def passes_a_node(edge: tuple[Hashable, Hashable]) -> bool:
+        (left, lane), (right, other) = places[edge[0]], places[edge[1]]
+        return lane == other and any(left < x < right and y == lane for x, y in places.values())
+
+    for bend in (False, True):
+        own = [edge for edge in edges if passes_a_node(edge) == bend]
+        nx.draw_networkx_edges(
+            graph, places, own, ax=ax, node_size=620, connectionstyle=f"arc3,rad={0.3 * bend}"
+        )
+    for name, (x, y) in places.items():
+        style = "-" if nodes[name].table is not None else "--"
+        ax.scatter(
+            x, y, 560, "white", edgecolors=f"C{-y}", linestyle=style, linewidths=1.5, zorder=2
+        )
+        ax.text(x, y, str(name), ha="center", va="center", size=9, parse_math=False, zorder=3)
+    ax.set(
+        xlim=(-0.7, width - 0.3), ylim=(0.5 - max(len(lanes), 1), 0.5), xticks=[], frame_on=False
+    )
+    ax.set_yticks(range(0, -len(lanes), -1), lanes, parse_math=False)
+    ax.tick_params(left=False, labelleft=True)
+    return ax
