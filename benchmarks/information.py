@@ -8,6 +8,9 @@ import numpy as np
 
 import thermo_mdp as tm
 from harness import header, race, ratio_header, ratio_row, row, timed
+from thermo_mdp.programs.charged import Charged
+from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.information.alternation import Alternation
 
 BEST_KNOWN = {
     10: 49.271049,
@@ -24,13 +27,13 @@ def priced(model, beta, memory=0):
     return tm.Problem(model, tm.Minimize(tm.Cost() + tm.TransferEntropy(memory) / beta))
 
 
-def plain_iteration(model, beta):
-    """Arimoto-Blahut from the uniform start, action-major, to the same residual as ours."""
+def plain_iteration(model, beta, references):
+    """Arimoto-Blahut, action-major, to the same residual as ours."""
     size, width, horizon = model.n_states, model.n_actions, model.horizon
     order = np.arange(size * width).reshape(size, width).T.ravel()
     moves, costs = model.transition_matrix()[order], beta * model.costs.T
     inflow = moves.T.tocsr()
-    references, policies = np.full((horizon, width), 1 / width), np.empty((horizon, width, size))
+    policies = np.empty((horizon, width, size))
     while True:
         values = beta * model.terminal_values
         for stage in reversed(range(horizon)):
@@ -48,13 +51,26 @@ def plain_iteration(model, beta):
         references = marginals + 1e-14
 
 
+def accelerated_iteration(model, beta, references):
+    problem = priced(model, beta)
+    program = Charged(problem._lowered(), problem._statement.structure).program
+    alternation = Alternation(program, Accuracy())
+    point = alternation.descend(alternation.start([references[:, None, None]]), RESIDUAL)
+    if point.residual > RESIDUAL:
+        raise AssertionError(f"The residual is {point.residual}.")
+    return point.value
+
+
 def race_one_start(beta):
+    """Both start from the marginals of a nearly optimal policy, with a tenth of uniform noise."""
     maze = tm.scenarios.maze()
+    occupancy = tm.Problem(maze, tm.Minimize(tm.Cost() + tm.PolicyKL() / 10)).solve().occupancy
+    start = 0.9 * occupancy.sum(axis=1) + 0.1 / 4
     ours, theirs = race(
-        lambda: priced(maze, beta).solve(starts=1, tol=2 * RESIDUAL),
-        lambda: plain_iteration(maze, beta),
-        0,
-        2,
+        lambda: accelerated_iteration(maze, beta, start),
+        lambda: plain_iteration(maze, beta, start),
+        1,
+        1,
     )
     ratio_row(f"maze, beta {beta}, one start", ours, "NumPy Arimoto-Blahut", theirs, 20)
 
@@ -88,7 +104,7 @@ def time_network(with_controller):
 
 def main():
     priced(tm.scenarios.maze(horizon=3), 1).solve()
-    header("maze, beta", "value", "less the best known before", "lower bound", "seconds", "target")
+    header("work", "value", "less the best known before", "lower bound", "seconds", "target")
     for beta, best in BEST_KNOWN.items():
         seconds, result = timed(priced(tm.scenarios.maze(), beta).solve)
         verdict = "0.01, 5 s" + ", missed" * (result.value > best + 0.01 or seconds > 5)
@@ -97,9 +113,9 @@ def main():
             f"{round(result.value - best, 6) + 0:.6f}",
             f"{result.value - result.gap:.2f}",
         )
-        row(f"beta {beta}", *cells, f"{seconds:.1f}", verdict)
+        row(f"maze, beta {beta}", *cells, f"{seconds:.1f}", verdict)
     ratio_header()
-    for beta in (3, 1, 0.5):
+    for beta in BEST_KNOWN:
         race_one_start(beta)
     header("work", "measured", "target")
     for states, horizon in ((10_000, 100), (20_000, 100), (10_000, 200)):

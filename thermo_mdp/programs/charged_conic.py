@@ -30,6 +30,8 @@ from thermo_solvers.information.search import Local
 from thermo_solvers.kernels import Integers
 
 MOST_ENTRIES = 500_000
+# Unused histories sit at the tips of their cones, where SCS never reaches its usual tolerance.
+SETTINGS = {"SCS": {"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iters": 10_000}}
 
 
 def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[str, Any]) -> Solved:
@@ -41,7 +43,7 @@ def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[st
     sizes = np.array(
         [each.functional.typical() + program.curvature(each) or 1.0 for each in program.totals]
     )
-    mass = cp.Variable(len(pairs), nonneg=True)
+    mass, options = cp.Variable(len(pairs), nonneg=True), SETTINGS.get(solver, {}) | options
     totals, flow = _stated(charged, mass, pairs, 1 / unit)
     try:
         found, multipliers = call_solver(

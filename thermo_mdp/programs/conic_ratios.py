@@ -18,6 +18,7 @@ from thermo_solvers.constrained import solve_constrained
 from thermo_solvers.lagrangian import (
     Answer,
     InfeasibleProgramError,
+    Lagrangian,
     bound_only,
 )
 from thermo_solvers.loops import UnboundedLoopError
@@ -31,6 +32,8 @@ def with_ratios(
         exact = by_two_points(lowered, sharp)
         if exact.value == np.inf:
             return exact  # no policy gains anything, so there is no cone to search
+    if not exact and (answer := _without_gains(lowered, sharp)):
+        return answer
     try:
         occupancy, multipliers, unit = run_solver(
             lowered, lowered.lagrangian(accuracy), solver, options
@@ -41,7 +44,7 @@ def with_ratios(
     answers: list[Answer] = []
     # The last try drops the noise on actions too, which matters where a gain is exactly zero.
     tries = [(occupancy, level) for level in (*NOISE_LEVELS, 0.0)]
-    for mass, level in [*tries, (occupancy * (occupancy > NOISE_LEVELS[1] * unit), 0.0)]:
+    for mass, level in [*tries, (occupancy * (occupancy > 1e-6 * unit), 0.0)]:
         blend = process.recover(mass, process.default_policy(), level * unit)
         if mass is occupancy:
             try:
@@ -59,6 +62,25 @@ def with_ratios(
         if answers[-1].met:
             break
     return min(answers, key=lambda answer: answer.shortfall)
+
+
+def _without_gains(lowered: Lowered, accuracy: Accuracy) -> Answer | None:
+    """With no gain at all, a ratio only requires that there be no regret; its cone is too flat."""
+    quotients = [each for own in lowered.quotients for each in own]
+    if any(each.gain.constant or each.gain.cost.any() for each in quotients):
+        return None
+    limits = lowered.constraints + [each.regret for each in quotients]
+    equality = lowered.statement.equality + [True] * len(quotients)
+    try:
+        answer = solve_constrained(
+            Lagrangian(lowered.process, lowered.objective, limits, equality, accuracy)
+        )
+    except InfeasibleProgramError:
+        raise InfeasibleError(
+            "An information ratio has no gain under any policy, so it needs one with no regret, "
+            "and none that meets the constraints has that."
+        ) from None
+    return replace(answer, multipliers=answer.multipliers[: len(lowered.constraints)])
 
 
 def _check_ratios_feasible(lowered: Lowered, accuracy: Accuracy) -> None:

@@ -10,8 +10,9 @@ from thermo_solvers.information.program import Program
 from thermo_solvers.kernels import Floats, Indices, in_parallel, kernel, signed
 from thermo_solvers.refinement import optimise
 
-MOST_WORK = 1_500_000_000  # multiply-adds that sharpening one bound may take
-LEAST_STEPS, MOST_STEPS = 3, 300
+MOST_WORK = 300_000_000  # multiply-adds that sharpening one bound may take
+LEAST_STEPS, MOST_STEPS = 5, 300
+CLOSE = 1e-7  # nats, for each stage
 
 
 def tangent_bound(program: Program, choices: Floats) -> float:
@@ -79,13 +80,14 @@ def _rate_distortion(
         reference = references[row]
         for action in range(width):
             reference[action] = 0.999 * reference[action] + 0.001 / width
+        is_last = False
         for step in range(steps + 1):
             for action in range(width):
                 tilted[action] = (
                     reference[action] ** (price / heat) if temperature else reference[action]
                 )
                 marginal[action] = 0.0
-            value, mass, is_last = 0.0, 0.0, step == steps
+            value, mass, is_last = 0.0, 0.0, is_last or step == steps
             for entry in range(indptr[row], indptr[row + 1]):
                 state, total = signed(indices[entry]), 0.0
                 if np.isnan(least[state]):
@@ -101,4 +103,7 @@ def _rate_distortion(
             for action in range(width if mass else 0):
                 growth = max(growth, marginal[action] / (mass * reference[action]))
                 reference[action] = marginal[action] / mass + 1e-100
-            result[row] = value - price * mass * np.log(growth)
+            if is_last:
+                result[row] = value - price * mass * np.log(growth)
+                break
+            is_last = growth < 1 + CLOSE
