@@ -84,6 +84,15 @@ class Average(Stationary):
         bias = chain.solve(step_cost - gains, precision=precision)
         return bias - inner(stationary, bias) / long_run.count
 
+    def duration(self, policy: Floats) -> float:
+        return 1.0
+
+    def correction(self, policy: Floats, residual: Floats) -> Floats:
+        """A slight discount keeps it finite where the policy has several classes."""
+        chain = Chain(self.workspace, policy, 1 - 1e-8)
+        change = chain.solve(residual - residual.mean(), precision=1e-12)
+        return change - change.mean()
+
     def support(self) -> Mask:
         return self.workspace.graph.end_components()[1]
 

@@ -49,9 +49,21 @@ class Discounted(Stationary):
             state_visits = state_visits * reachable(self.dynamics, self.initial > 0, usable)
         return Visits(self._on_pairs(policy, state_visits))
 
-    def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
+    def values(
+        self, policy: Floats, cost: Floats, precision: float = 1e-14, near: Floats | None = None
+    ) -> Floats:
         chain = Chain(self.workspace, policy, self.discount)
-        return chain.solve(state_sums(self.first, policy * cost), precision=precision)
+        return chain.solve(state_sums(self.first, policy * cost), precision=precision, start=near)
+
+    def rough_mass(self) -> float:
+        return 1 / (1 - self.discount) if self.dynamics.running.all() else super().rough_mass()
+
+    def duration(self, policy: Floats) -> float:
+        return 1 / (1 - self.discount)
+
+    def correction(self, policy: Floats, residual: Floats) -> Floats:
+        reduction = 0.1 * (1 - self.discount) if self.workspace.is_slow(self.discount) else 0.01
+        return Chain(self.workspace, policy, self.discount).approximate(residual, reduction)
 
     def _rough_values(self, policy: Floats, cost: Floats) -> Floats:
         step_cost = state_sums(self.first, policy * cost)

@@ -104,6 +104,9 @@ class FiniteHorizon(Process):
     def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
         return self._evaluated(policy, cost)[0]
 
+    def duration(self, policy: Floats) -> float:
+        return float((self.discount ** np.arange(len(self.stages))).sum())
+
     def action_values(self, policy: Floats, cost: Floats) -> Floats:
         return self._evaluated(policy, cost)[1]
 

@@ -68,6 +68,12 @@ class FirstExit(Stationary):
         step_cost = state_sums(self.first, policy * cost) * ends
         return np.where(ends, long_run.chain(ends).solve(step_cost, precision=precision), np.inf)
 
+    def duration(self, policy: Floats) -> float:
+        chain, running = Chain(self.workspace, policy, 1.0), self.dynamics.running.astype(float)
+        steps = chain.solve(running, precision=1e-12)
+        shortfall = largest(running + chain.step(steps) - steps)
+        return max(largest(steps), 1.0) / (1 - shortfall) if shortfall < 1 else np.inf
+
     def support(self) -> Mask:
         _, safe = self.sure_to_end
         return np.asarray(
@@ -150,17 +156,14 @@ class FirstExit(Stationary):
     def _at_rounding(
         self, cost: Floats, temperature: float, step: Step, policy: Floats, accuracy: Accuracy
     ) -> Solution:
-        chain, running = Chain(self.workspace, policy, 1.0), self.dynamics.running.astype(float)
+        chain = Chain(self.workspace, policy, 1.0)
         residual = max(step.high, -step.low)
         if not temperature:
             own = state_sums(self.first, policy * cost) + chain.step(step.values)
             residual = max(residual, largest(own - step.values))
-        steps = chain.solve(running, precision=1e-12)
-        shortfall = largest(running + chain.step(steps) - steps)
         scale = self._scale(step.values, None)
         gap, tolerance = np.inf, accuracy.tolerance(scale, 0.0, 0.0)
-        if residual <= SETTLED * step.rounding and shortfall < 1:
-            reach = 2 * largest(steps) / (1 - shortfall)
+        if residual <= SETTLED * step.rounding and (reach := 2 * self.duration(policy)) < np.inf:
             gap = reach * (residual + step.rounding)
             tolerance = accuracy.tolerance(scale, gap, step.magnitude)
         return Solution(step.values, policy, inner(self.initial, step.values), gap, tolerance)

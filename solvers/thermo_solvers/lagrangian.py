@@ -6,46 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.functional import Functional, combined
 from thermo_solvers.kernels import Floats, inner
 from thermo_solvers.loops import UnboundedLoopError
 from thermo_solvers.process import Blend, Process, Visits, log_policy
-from thermo_solvers.refinement import optimise, typical_size
+from thermo_solvers.regularised.iteration import minimise
 
 # Bellman solves inside a constrained one must be much sharper than its own tolerance.
 SHARP = 1e-11
 # A total that cancels to nothing is known only to this share of the sum of its parts' sizes.
 CANCELLATION = 1e-10
-
-
-@dataclass(frozen=True, eq=False)
-class Functional:
-    """``constant`` plus the expected sum of ``cost + temperature * ln(policy)``."""
-
-    cost: Floats
-    temperature: float = 0.0
-    constant: float = 0.0
-
-    def per_pair(self, policy: Floats) -> Floats:
-        if not self.temperature:
-            return self.cost
-        result = log_policy(policy)
-        result *= self.temperature
-        result += self.cost
-        return result
-
-    def typical(self) -> float:
-        return typical_size(self.cost) + abs(self.temperature)
-
-
-def combined(parts: Sequence[tuple[float, Functional]], constant: float = 0.0) -> Functional:
-    """A weighted sum."""
-    cost, temperature = np.zeros(len(parts[0][1].cost)), 0.0
-    for weight, functional in parts:
-        if weight:
-            cost += weight * functional.cost
-            temperature += weight * functional.temperature
-            constant += weight * functional.constant
-    return Functional(cost, float(temperature), float(constant))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +78,13 @@ class Lagrangian:
         self.process, self.accuracy = process, accuracy
         self.functionals = [objective, *constraints]
         self.equality = np.array(equality, bool)
-        self.temperatures = np.array([each.temperature for each in self.functionals])
+        self.temperatures = np.array([each.heat for each in self.functionals])
         self.constants = np.array([each.constant for each in self.functionals])
         self.typical = np.array([each.typical() for each in self.functionals])
         self.best: Column | None = None  # the one with the greatest bound on the objective
         self.occupancy: Floats | None = None  # of the latest column
-        self._values: Floats | None = None
+        self.values: Floats | None = None  # where the next solve starts
+        self.policy: Floats | None = None
 
     @property
     def natural(self) -> Floats:
@@ -128,9 +99,9 @@ class Lagrangian:
         weights = np.append(objective_weight, multipliers)
         total = combined(list(zip(weights, self.functionals, strict=True)))
         accuracy = Accuracy(relative=precision, deadline=self.accuracy.deadline)
-        start = self._values if objective_weight else None
+        start = self.values if objective_weight else None
         try:
-            best = optimise(self.process, total.cost, total.temperature, accuracy, start)
+            best = minimise(self.process, total, accuracy, start, self.policy)
         except UnboundedLoopError as loop:
             rates, sizes = self._totals(loop.policy, Visits(loop.ray))
             return Column(multipliers, loop.policy, rates, sizes, -np.inf, loop=loop)
@@ -143,7 +114,7 @@ class Lagrangian:
         totals += self.constants
         column = Column(multipliers, best.policy, totals, sizes, bound, slack, precision)
         if objective_weight:
-            self._values = best.values
+            self.values, self.policy = best.values, best.policy
             is_usable = precision == SHARP and np.isfinite(totals).all()
             if is_usable and (self.best is None or bound > self.best.bound):
                 self.best = column
@@ -199,9 +170,14 @@ class Lagrangian:
     def _totals(self, policy: Floats, visits: Visits) -> tuple[Floats, Floats]:
         if visits.endless is not None or not visits.reliable:
             return np.full(len(self.constants), np.inf), np.zeros(len(self.constants))
-        entropy = -visits.total(log_policy(policy)) if self.temperatures.any() else 0.0
+        weights = [each.temperature for each in self.functionals]
+        entropy = -visits.total(log_policy(policy)) if any(weights) else 0.0
         totals = [visits.total(each.cost) for each in self.functionals]
         sizes = [inner(visits.occupancy, np.abs(each.cost)) for each in self.functionals]
-        charge = np.array([weight and weight * entropy for weight in self.temperatures])
+        charge = np.array([weight and weight * entropy for weight in weights], float)
+        charge -= [
+            visits.total(each.curved_cost(policy)) if each.curved else 0.0
+            for each in self.functionals
+        ]
         least = 1e-3 * self.typical * visits.occupancy.sum()
         return np.array(totals) - charge, np.maximum(sizes + np.abs(charge), least)

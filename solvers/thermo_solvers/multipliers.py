@@ -1,7 +1,7 @@
 """Newton's method on the multipliers, where entropy makes the dual function smooth.
 
 Its gradient is each constraint's excess. Its Hessian is minus the occupancy-weighted product of
-the constraints' advantages, over the temperature.
+the constraints' advantages, over the temperature or, in general, each node's curvature.
 """
 
 from dataclasses import replace
@@ -9,8 +9,11 @@ from itertools import compress
 
 import numpy as np
 
+from thermo_solvers.dynamics import spread, state_sums
+from thermo_solvers.functional import combined
 from thermo_solvers.kernels import Floats, Mask
 from thermo_solvers.lagrangian import SHARP, Answer, Column, Lagrangian
+from thermo_solvers.regularised.rows import Rows
 
 MOST_SOLVES = 60
 # A multiplier may grow by this factor in a step; so many such steps in a row suggest infeasibility.
@@ -105,6 +108,18 @@ def _curvature(lagrangian: Lagrangian, column: Column, moving: Mask) -> Floats:
     process, policy, occupancy = lagrangian.process, column.policy, lagrangian.occupancy
     assert occupancy is not None
     constraints = compress(lagrangian.functionals[1:], moving)
-    advantages = [process.advantages(policy, each.per_pair(policy)) for each in constraints]
-    products = [[np.einsum("i,i,i", occupancy, a, b) for a in advantages] for b in advantages]
-    return np.asarray(np.array(products) / _temperature(lagrangian, column))
+    if not any(each.curved for each in lagrangian.functionals):
+        advantages = [process.advantages(policy, each.per_pair(policy)) for each in constraints]
+        products = [[np.einsum("i,i,i", occupancy, a, b) for a in advantages] for b in advantages]
+        return np.asarray(np.array(products) / _temperature(lagrangian, column))
+    weights, policy = np.append(1.0, column.multipliers), policy + 1e-30
+    total = combined(list(zip(weights, lagrangian.functionals, strict=True)))
+    advantages = [process.advantages(policy, each.gradient(policy)) for each in constraints]
+    assert lagrangian.values is not None
+    q = total.cost + process.lookahead(lagrangian.values)
+    responses = Rows(process.first, total, policy).response(q, advantages)
+    visits = spread(process.first, state_sums(process.first, occupancy))
+    result = np.array([[np.einsum("i,i,i", visits, a, b) for a in advantages] for b in responses])
+    # Differences leave it not quite symmetric, nor sure to be positive.
+    sizes, axes = np.linalg.eigh((result + result.T) / 2)
+    return np.asarray(axes * np.abs(sizes) @ axes.T)

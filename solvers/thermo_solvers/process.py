@@ -80,6 +80,14 @@ class Process(ABC):
         """The policy's cost-to-go (or bias) at each node."""
 
     @abstractmethod
+    def duration(self, policy: Floats) -> float:
+        """At least the expected (discounted) number of steps, from any node."""
+
+    def correction(self, policy: Floats, residual: Floats) -> Floats:
+        """Roughly, the policy's values for a cost at each node."""
+        return self.values(policy, spread(self.first, residual), precision=1e-8)
+
+    @abstractmethod
     def lookahead(self, values: Floats) -> Floats:
         """The discounted expected next value, for each pair."""
 

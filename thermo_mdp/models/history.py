@@ -82,6 +82,10 @@ class Unrolled:
         origin = np.flatnonzero(kept) if self.origin is None else self.origin[kept]
         return Unrolled(self.model, self.memory, self.process.restrict(kept), origin)
 
+    @property
+    def first(self) -> Indices:
+        return self.process.first
+
     def shape(self, memory: int) -> tuple[int, int, int, int]:
         model = self.model
         return model.horizon or 1, model.n_actions**memory, model.n_states, model.n_actions
@@ -105,14 +109,15 @@ class Unrolled:
         shape = 1 if "stage" in shared else stages, contexts, 1 if "state" in shared else states
         rest, state = np.divmod(np.arange(len(self.process.first) - 1), states)
         stage, context = np.divmod(rest, actions**self.memory)
-        rows = np.ravel_multi_index((stage, context, state), shape, mode="wrap") * actions
+        rows = np.ravel_multi_index((stage, context, state), shape, mode="wrap")
+        actions = 1 if "action" in shared else actions
         if np.prod(shape) * actions > 5 * MOST_ENTRIES:
             raise TooLargeError(
                 f"A table of shape {(*shape, actions)} is past the limit of {5 * MOST_ENTRIES:,} "
                 "entries. Use a smaller model."
             )
-        where = spread(self.process.first, rows.astype(np.uint32)) + self.actions
-        return Pooling(where, (*shape, actions))
+        where = spread(self.process.first, (rows * actions).astype(np.uint32))
+        return Pooling(where + self.actions if actions > 1 else where, (*shape, actions))
 
     def landings(self) -> tuple[Any, Integers, Integers]:
         """Sparse (pairs, S) transitions between the model's states; and each pair's stage and its

@@ -13,9 +13,9 @@ from thermo_mdp.policies import MemoryPolicy, Policy
 from thermo_mdp.policies.labels import aligned
 from thermo_mdp.policies.pairs import Pairs
 from thermo_solvers.dynamics import normalised
-from thermo_solvers.kernels import Floats, inner
-from thermo_solvers.lagrangian import Functional
-from thermo_solvers.process import Visits, log_policy
+from thermo_solvers.functional import Functional
+from thermo_solvers.kernels import Floats
+from thermo_solvers.process import Visits
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +50,13 @@ class Usage:
     def memory(self) -> int:
         return self.policy.memory
 
-    def entropic_total(self, per_pair: Floats, log_weight: float) -> float:
-        """The expected sum of ``per_pair + log_weight * ln(policy)``."""
-        if not (self.memory and log_weight):
-            return self.total(Functional(per_pair, log_weight).per_pair(self.probabilities))
-        _, policy, occupancy = self.remembering(0)
-        return self.total(per_pair) + log_weight * inner(occupancy, log_policy(policy))
+    def expected(self, functional: Functional) -> float:
+        """The expected sum of what a functional charges at each step."""
+        if not (self.memory and (functional.temperature or functional.curved)):
+            return self.total(functional.per_pair(self.probabilities))
+        unrolled, policy, occupancy = self.remembering(0)
+        own = functional.taken(unrolled.lifted(np.arange(len(functional.cost))), unrolled.first)
+        return Visits(occupancy).total(own.per_pair(policy))
 
     def remembering(self, memory: int) -> tuple[Unrolled, Floats, Floats]:
         """The model unrolled over at least this many actions; the policy and occupancy there."""

@@ -1,7 +1,5 @@
 """A program with information charges or a sensor, as arrays for the solvers."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from thermo_mdp.arrays import check_dense
@@ -33,7 +31,7 @@ class Charged:
                 else lowered.kept.cumsum() - 1
             )
             places = self.unrolled.lifted(places)
-            functionals = [replace(each, cost=each.cost[places]) for each in functionals]
+            functionals = [each.taken(places, self.unrolled.first) for each in functionals]
         weighted = [statement.charged(each) for each in statement.expressions]
         self.terms = list({id(term): term for each in weighted for _, term in each}.values())
         charges = [

@@ -19,15 +19,16 @@ from thermo_mdp.arrays import check_size
 from thermo_mdp.errors import NotConvexError, SolverError
 from thermo_mdp.programs.charged import Charged
 from thermo_mdp.programs.charged_routes import certified, new_search, refute
-from thermo_mdp.programs.conic_solver import NOISE_LEVELS, call_solver
+from thermo_mdp.programs.conic_solver import MOST_PAIRS, NOISE_LEVELS, call_solver
 from thermo_mdp.programs.infeasibility import check_feasible
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.occupancy import exported, flow_and_totals
 from thermo_mdp.programs.result import Solved
+from thermo_mdp.terms.occupancy import OnOccupancy
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.dynamics import normalised, owners, uniform
 from thermo_solvers.information.search import Local
-from thermo_solvers.kernels import Integers
+from thermo_solvers.kernels import Floats, Integers
 
 MOST_ENTRIES = 500_000
 # Unused histories sit at the tips of their cones, where SCS never reaches its usual tolerance.
@@ -35,7 +36,7 @@ SETTINGS = {"SCS": {"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iters": 10_000}}
 
 
 def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[str, Any]) -> Solved:
-    charged = _convex(lowered)
+    charged = convex(lowered)
     check_feasible(lowered.statement, accuracy)
     program, search = charged.program, new_search(charged, accuracy, 1)
     pairs, even = np.flatnonzero(program.process.support()), uniform(program.first)
@@ -44,9 +45,9 @@ def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[st
         [each.functional.typical() + program.curvature(each) or 1.0 for each in program.totals]
     )
     mass, options = cp.Variable(len(pairs), nonneg=True), SETTINGS.get(solver, {}) | options
-    totals, flow = _stated(charged, mass, pairs, 1 / unit)
+    totals, flow = stated(charged, mass, pairs, 1 / unit)
     try:
-        found, multipliers = call_solver(
+        found, multipliers, _ = call_solver(
             totals, sizes, program.equality, flow, mass, solver, options, accuracy
         )
     except SolverError:
@@ -60,17 +61,17 @@ def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[st
 
 
 def export(lowered: Lowered) -> tuple[Any, Any]:
-    """Over a variable of shape (T, A^(T-1), S, A), or (S, A) if there is no horizon."""
-    charged = _convex(lowered)
+    """Over a variable of shape (T, A^(T-1), S, A), or that of the policy if there is no memory."""
+    charged = convex(lowered)
     pooling = charged.unrolled.pooling(charged.unrolled.memory)
-    shape = pooling.shape if lowered.model.horizon else pooling.shape[2:]
+    shape = pooling.shape if charged.unrolled.memory else lowered.model.pairs.shape
     pairs = np.flatnonzero(charged.program.process.support())
     return exported(
-        lowered, shape, pooling.where[pairs], lambda mass: _stated(charged, mass, pairs, 1.0)
+        lowered, shape, pooling.where[pairs], lambda mass: stated(charged, mass, pairs, 1.0)
     )
 
 
-def _convex(lowered: Lowered) -> Charged:
+def convex(lowered: Lowered) -> Charged:
     statement = lowered.statement
     if statement.shape != "convex" or statement.structure.sensor is not None:
         raise NotConvexError(
@@ -78,19 +79,22 @@ def _convex(lowered: Lowered) -> Charged:
             'CVXPY cannot state it. Use method="auto".'
         )
     charged = Charged(lowered, statement.structure)
-    entries = int(len(charged.actions) * lowered.model._stages[-1].dynamics.row_length)
-    check_size(
-        entries, MOST_ENTRIES, "The number of cones", "Use less memory, or a shorter horizon."
-    )
+    if statement.is_informational:
+        entries = int(len(charged.actions) * lowered.model._stages[-1].dynamics.row_length)
+        check_size(
+            entries, MOST_ENTRIES, "The number of cones", "Use less memory, or a shorter horizon."
+        )
+    check_size(len(charged.actions), MOST_PAIRS, "The conic variables", "Use smooth terms.")
     return charged
 
 
-def _stated(
-    charged: Charged, mass: Any, pairs: Integers, scale: float
+def stated(
+    charged: Charged, mass: Any, pairs: Integers, scale: float, source: Floats | None = None
 ) -> tuple[list[Any], list[Any]]:
+    """``scale`` times the objective and each constraint's excess, and the flow constraints."""
     totals = charged.program.totals
     total, flow = flow_and_totals(
-        charged.program.process, mass, pairs, scale, [each.functional for each in totals]
+        charged.program.process, mass, pairs, scale, [each.functional for each in totals], source
     )
     cones = _Cones(charged, mass, pairs, scale)
     result = []
@@ -100,8 +104,11 @@ def _stated(
             for weight, term in zip(each.weights, charged.terms, strict=True)
         ]
         final = -sum(weight for weight, kind in weights if kind == "final")
-        price = sum(weight for weight, kind in weights if kind != "final")
+        price = sum(weight for weight, kind in weights if kind not in ("final", None))
         result.append(total(each.functional) + cones.information(price, min(final, price)))
+        for weight, charge in zip(each.weights, charged.program.charges, strict=True):
+            if weight and isinstance(charge, OnOccupancy):
+                result[-1] += weight * charge.conic(mass, pairs, scale)
     return result, flow
 
 

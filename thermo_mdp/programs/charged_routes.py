@@ -10,7 +10,7 @@ from thermo_mdp.arrays import as_count, as_generator
 from thermo_mdp.errors import InfeasibleError, TooLargeError
 from thermo_mdp.models.history import remembered
 from thermo_mdp.programs.charged import Charged
-from thermo_mdp.programs.infeasibility import check_feasible
+from thermo_mdp.programs.infeasibility import check_feasible, out_of_reach
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.result import Solved
 from thermo_solvers.accuracy import Accuracy
@@ -78,7 +78,7 @@ def convex_bound(search: Search, multipliers: Floats, near: Floats) -> float:
     """A bound on the Lagrangian, from its tangent at a policy that nearly minimises it."""
     priced = replace(search, program=search.program.priced(multipliers), starts=1)
     program, bound, free = priced.program, -np.inf, np.zeros(0)
-    aim = search.tolerances(near)[0] / 4
+    aim = search.tolerances(search.sizes(near))[0] / 4
     for attempt in range(5):
         near = normalise(program.first, near + search.least)
         value = program.measure(near)[0][0]
@@ -95,11 +95,11 @@ def convex_bound(search: Search, multipliers: Floats, near: Floats) -> float:
     return bound
 
 
-def judged(search: Search, local: Local, bound: float) -> Answer:
-    (totals, sizes), tolerances = (
-        search.program.measure(local.choices),
-        search.tolerances(local.choices),
-    )
+def judged(
+    search: Search, local: Local, bound: float, measured: tuple[Floats, Floats] | None = None
+) -> Answer:
+    totals, sizes = measured or search.program.measure(local.choices)
+    tolerances = search.tolerances(sizes)
     violations = np.where(search.program.equality, np.abs(totals[1:]), totals[1:].clip(0))
     gap = max(abs(totals[0] - bound), np.abs(local.multipliers) @ violations) + 1e-13 * sizes[0]
     shortfall = max(map(over, [gap, *violations], tolerances))
@@ -113,7 +113,11 @@ def lower_bound(charged: Charged, priced: Program, search: Search) -> float:
     model, structure, (total,) = charged.model, charged.structure, priced.totals
     functional, terms = total.functional, list(zip(total.weights, charged.terms, strict=True))
     gained = sum(-weight for weight, term in terms if weight < 0)
-    if any(weight and not term.measures for weight, term in terms) or functional.temperature < 0:
+    if (
+        any(weight and not term.measures for weight, term in terms)
+        or functional.temperature < 0
+        or functional.curved
+    ):
         return -np.inf
     # A charge that forgets what the policy remembers can be evaded, so it counts for nothing.
     counted = [
@@ -155,7 +159,7 @@ def refute(charged: Charged, search: Search, multipliers: Floats) -> None:
         least = lower_bound(charged, priced, own)
         if statement.shape == "convex":
             least = max(least, convex_bound(own, np.zeros(0), own.best().choices))
-        if least > np.abs(weights) @ search.tolerances(uniform(priced.first))[1:]:
+        if least > np.abs(weights) @ search.tolerances(search.sizes(uniform(priced.first)))[1:]:
             named = [
                 each for each, weight in zip(statement.constraints, weights, strict=True) if weight
             ]
@@ -163,12 +167,7 @@ def refute(charged: Charged, search: Search, multipliers: Floats) -> None:
                 raise InfeasibleError(
                     f"No policy meets {' together with '.join(map(repr, named))}."
                 )
-            excess = named[0].excess
-            raise InfeasibleError(
-                f"No policy meets {named[0]!r}. {excess - excess.constant!r} is at least "
-                f"{least - excess.constant:.6g}.",
-                (least - excess.constant, np.inf),
-            )
+            raise out_of_reach(named[0], [], least - named[0].excess.constant)
 
 
 def by_enumeration(lowered: Lowered, accuracy: Accuracy) -> Solved:

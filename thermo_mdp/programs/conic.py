@@ -12,7 +12,13 @@ import numpy as np
 from thermo_mdp.arrays import check_size
 from thermo_mdp.errors import SolverError
 from thermo_mdp.programs.conic_ratios import with_ratios
-from thermo_mdp.programs.conic_solver import NOISE_LEVELS, bound_from, run_solver
+from thermo_mdp.programs.conic_solver import (
+    CONIC_RELATIVE,
+    MOST_PAIRS,
+    NOISE_LEVELS,
+    bound_from,
+    run_solver,
+)
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.routes import by_bellman, by_multipliers
 from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy
@@ -26,9 +32,6 @@ from thermo_solvers.lagrangian import (
     over,
 )
 from thermo_solvers.minima import soft_minima
-
-CONIC_RELATIVE = 1e-6
-MOST_PAIRS = 2_000_000
 
 
 def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[str, Any]) -> Answer:
@@ -71,7 +74,7 @@ def _unconstrained(
         occupancy, _, unit = run_solver(lowered, lagrangian, solver, options)
         policy = normalised(process.first, occupancy, policy, NOISE_LEVELS[0] * unit)
     values = process.values(policy, objective.per_pair(policy))
-    if objective.temperature and np.isfinite(values).all():
+    if objective.temperature and not objective.curved and np.isfinite(values).all():
         # A gap of 1e-11 leaves probabilities off by its square root; one backup restores them.
         policy = objective.cost + process.lookahead(values)
         soft_minima(process.first, 0, len(values), policy, objective.temperature, values)

@@ -7,7 +7,7 @@ import numpy as np
 
 from thermo_mdp.errors import InfeasibleError, SolverError
 from thermo_mdp.programs.conic_solver import NOISE_LEVELS, bound_from, run_solver
-from thermo_mdp.programs.infeasibility import check_feasible
+from thermo_mdp.programs.infeasibility import check_feasible, out_of_reach
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.ratios import assess, by_two_points, tangent_program
 from thermo_mdp.programs.routes import is_one_ratio
@@ -94,8 +94,4 @@ def _check_ratios_feasible(lowered: Lowered, accuracy: Accuracy) -> None:
         alone = Lowered(Statement(lowered.model, Minimize(subject), plain))
         least = with_ratios(alone, accuracy, "CLARABEL", {})
         if least.value - least.gap + constraint.excess.constant > 0:
-            raise InfeasibleError(
-                f"No policy meets {constraint!r}{' with the other constraints' if plain else ''}. "
-                f"{subject!r} is at least {least.value:.9g}.",
-                (least.value, np.inf),
-            )
+            raise out_of_reach(constraint, plain, least.value)

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -19,6 +19,8 @@ from thermo_solvers.lagrangian import (
     bound_only,
 )
 
+CONIC_RELATIVE = 1e-6
+MOST_PAIRS = 2_000_000
 COST_SHRINKAGE = 5  # both solvers take fewer steps with costs somewhat below 1
 SETTINGS: dict[str, dict[str, Any]] = {
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9},
@@ -35,6 +37,12 @@ TIME_LIMITS = {"SCS": "time_limit_secs", "CLARABEL": "time_limit", "HIGHS": "tim
 # Below this share of the mean state's occupancy, the solver's policy is noise and the Bellman
 # policy replaces it. A constraint may hinge on a rare state, so a lower level is tried next.
 NOISE_LEVELS = 1e-3, 1e-8
+
+
+class Found(NamedTuple):
+    mass: Floats
+    multipliers: Floats
+    bound: float  # on the first total, from the conic dual; -inf if the solver does not show it
 
 
 def solver_name(method: str) -> str:
@@ -64,9 +72,9 @@ def run_solver(
     ]
     sizes = np.where(sizes > 0, sizes, 1.0)
     sizes[0] *= COST_SHRINKAGE
-    mass = cp.Variable(len(pairs), nonneg=not lagrangian.temperatures.any())
+    mass = cp.Variable(len(pairs), nonneg=not any(each.temperature for each in lowered.functionals))
     totals, flow = state_over(lowered, mass, pairs, 1 / unit)
-    found, multipliers = call_solver(
+    found, multipliers, _ = call_solver(
         totals, sizes, lagrangian.equality, flow, mass, solver, options, lagrangian.accuracy
     )
     occupancy = np.zeros(len(lowered.objective.cost))
@@ -77,8 +85,8 @@ def run_solver(
 def call_solver(
     totals: list[Any], sizes: Floats, equality: Any, flow: list[Any], mass: Any, solver: str,
     options: dict[str, Any], accuracy: Accuracy,
-) -> tuple[Floats, Floats]:  # fmt: skip
-    """The mass and the multipliers. ``totals`` are the objective and the excesses."""
+) -> Found:  # fmt: skip
+    """``totals`` are the objective and the excesses."""
     objective, *excesses = (total / size for total, size in zip(totals, sizes, strict=True))
     limits = list(map(limit, excesses, equality))
     problem = cp.Problem(cp.Minimize(objective), limits + flow)
@@ -86,7 +94,7 @@ def call_solver(
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            problem.solve(solver=solver, **settings)
+            bound = _solve(problem, solver, settings)
     except TypeError as error:
         if not options:
             raise
@@ -97,7 +105,23 @@ def call_solver(
         raise SolverError(f'{solver} gave no answer (status {problem.status}); try method="auto".')
     duals = np.array([float(np.sum(each.dual_value or 0.0)) for each in limits])
     duals = np.where(equality, duals, np.maximum(duals, 0))
-    return np.maximum(mass.value, 0), duals * sizes[0] / sizes[1:]
+    return Found(np.maximum(mass.value, 0), duals * sizes[0] / sizes[1:], bound * sizes[0])
+
+
+def _solve(problem: Any, solver: str, settings: dict[str, Any]) -> float:
+    """Gives the dual's value. Both SCS and Clarabel keep their dual point inside its cone."""
+    if solver not in SETTINGS:
+        problem.solve(solver=solver, **settings)
+        return -np.inf
+    verbose = settings.pop("verbose", False)
+    data, chain, inverse = problem.get_problem_data(solver, solver_opts=dict(settings))
+    raw = chain.solve_via_data(problem, data, verbose=verbose, solver_opts=settings)
+    problem.unpack_results(raw, chain, inverse)
+    x, y = (raw["x"], raw["y"]) if solver == "SCS" else (np.array(raw.x), np.array(raw.z))
+    slope = data["c"] + (data["P"] @ x if "P" in data else 0.0)
+    residual = np.abs(slope + data["A"].T @ y) @ (np.abs(x) + np.abs(x).mean())
+    bound = problem.solution.opt_val - slope @ x - data["b"] @ y - 2 * residual
+    return float(bound) if np.isfinite(bound) else -np.inf
 
 
 def _time_limit(solver: str, accuracy: Accuracy) -> dict[str, float]:

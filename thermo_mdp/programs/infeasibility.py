@@ -5,11 +5,12 @@ import numpy as np
 from thermo_mdp.errors import InfeasibleError
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.statement import Statement
-from thermo_mdp.terms import Minimize
+from thermo_mdp.terms import Constraint, Minimize
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.columns import ColumnGeneration
 from thermo_solvers.constrained import solve_constrained
-from thermo_solvers.lagrangian import Functional, InfeasibleProgramError, Lagrangian
+from thermo_solvers.functional import Functional
+from thermo_solvers.lagrangian import InfeasibleProgramError, Lagrangian
 from thermo_solvers.loops import UnboundedLoopError
 
 
@@ -23,6 +24,9 @@ def infeasibility(lowered: Lowered, accuracy: Accuracy) -> InfeasibleError:
     )
     constraint, excess = lowered.statement.constraints[index], lowered.constraints[index]
     least = _least(lowered, excess, others, accuracy)
+    if excess.curved:
+        earlier = [lowered.statement.constraints[other] for other in others]
+        return out_of_reach(constraint, earlier, least - constraint.excess.constant)
     # A convex total is greatest at a deterministic policy, where ln(policy) is zero. Under other
     # constraints that is only an upper bound.
     greatest = -_least(lowered, Functional(-excess.cost, 0, -excess.constant), others, accuracy)
@@ -39,12 +43,26 @@ def infeasibility(lowered: Lowered, accuracy: Accuracy) -> InfeasibleError:
     )
 
 
+def out_of_reach(constraint: Constraint, others: list[Constraint], least: float) -> InfeasibleError:
+    """``least`` bounds the terms of the constraint's excess, under the others."""
+    subject, side, reachable = (
+        constraint.excess - constraint.excess.constant,
+        "least",
+        (least, np.inf),
+    )
+    if constraint.relation == ">=":
+        subject, side, least, reachable = -subject, "most", -least, (-np.inf, -least)
+    given = " and ".join(map(repr, others))
+    return InfeasibleError(
+        f"No policy meets {constraint!r}{given and f' together with {given}'}. "
+        f"{subject!r} is at {side} {least:.7g}.",
+        reachable,
+    )
+
+
 def check_feasible(statement: Statement, accuracy: Accuracy) -> None:
     """Raise if the constraints that are sums over steps cannot be met, whatever the others."""
-    plain = [
-        each for each in statement.constraints
-        if not (statement.ratios(each.excess) or statement.charged(each.excess))
-    ]  # fmt: skip
+    plain = list(filter(statement.is_plain, statement.constraints))
     if plain:
         lowered = Lowered(Statement(statement.model, Minimize(0), plain))
         if _is_infeasible(lowered, list(range(len(plain))), accuracy):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,12 @@ from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.average import Average
 from thermo_solvers.dynamics import spread
 from thermo_solvers.first_exit import FirstExit
+from thermo_solvers.functional import Functional
+from thermo_solvers.information.search import Local
 from thermo_solvers.kernels import Floats, Mask
-from thermo_solvers.lagrangian import Functional, Lagrangian
+from thermo_solvers.lagrangian import Lagrangian
 from thermo_solvers.loops import FreeTrapError, UnboundedLoopError
-from thermo_solvers.process import Blend
+from thermo_solvers.process import Blend, Process
 
 
 class Quotient(NamedTuple):
@@ -29,15 +31,28 @@ class Quotient(NamedTuple):
     gain: Functional
 
 
+@dataclass
+class Start:
+    """Where a solve may start, and where it leaves off for the next program like it."""
+
+    process: Process | None = None
+    values: Floats | None = None
+    policy: Floats | None = None
+    occupancy: Floats | None = None
+    multipliers: Floats | None = None
+    local: Local | None = None
+
+
 class Lowered:
     """The process and the functionals, on the pairs that the program may use.
 
     The objective and each constraint is its entry of ``functionals`` plus its ``quotients``.
     """
 
-    def __init__(self, statement: Statement) -> None:
+    def __init__(self, statement: Statement, start: Start | None = None) -> None:
         self.statement, self.model = statement, statement.model
-        self.process = self.model.process()
+        self.start = start or Start()
+        self.process = self.start.process = self.start.process or self.model.process()
         functionals = [statement.functional(each) for each in statement.expressions]
         self.kept: Mask | None = None  # among the model's pairs; None for all
         self._elsewhere: Floats | None = None  # the policy in states that keep no pair
@@ -92,11 +107,9 @@ class Lowered:
             ) from None
 
     def _on_kept(self, functional: Functional) -> Functional:
-        return (
-            functional
-            if self.kept is None
-            else replace(functional, cost=functional.cost[self.kept])
-        )
+        if self.kept is None:
+            return functional
+        return functional.taken(np.flatnonzero(self.kept), self.process.first)
 
     def _lifted(self, policy: Floats) -> Floats:
         if self.kept is None:

@@ -12,18 +12,25 @@ import numpy as np
 from thermo_mdp.arrays import check_dense
 from thermo_mdp.programs.lowered import Lowered, Quotient
 from thermo_solvers.dynamics import owners, summation
-from thermo_solvers.kernels import Integers
-from thermo_solvers.lagrangian import Functional
+from thermo_solvers.functional import Functional
+from thermo_solvers.kernels import Floats, Integers
 from thermo_solvers.process import Process
 
 
 def flow_and_totals(
-    process: Process, mass: Any, pairs: Integers, scale: float, functionals: Sequence[Functional]
+    process: Process,
+    mass: Any,
+    pairs: Integers,
+    scale: float,
+    functionals: Sequence[Functional],
+    source: Floats | None = None,
 ) -> tuple[Callable[[Functional], Any], list[Any]]:
     """Given ``mass``, ``scale`` times the occupancy of these pairs: a function from a functional
-    to ``scale`` times its value, and the flow constraints.
+    to ``scale`` times its value, and the flow constraints. The former may add to the latter.
+    ``source`` is a further start at each node.
     """
     matrix, rhs = process.flow()
+    rhs = rhs if source is None else rhs + source[np.diff(process.first) > 0]
     matrix = matrix.tocsc()[:, pairs].tocsr()
     used = (np.diff(matrix.indptr) > 0) | (rhs != 0)
     flow = [matrix[used] @ mass == scale * rhs[used]]
@@ -38,6 +45,10 @@ def flow_and_totals(
 
     def total(functional: Functional) -> Any:
         linear = functional.cost[pairs] @ mass + scale * functional.constant
+        for weight, rows in functional.curved:
+            curved, links = rows.conic(mass, pairs)
+            linear += weight * curved
+            flow.extend(links)
         return (
             linear + functional.temperature * negative_entropy if functional.temperature else linear
         )

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from thermo_mdp.arrays import Frozen, as_number
@@ -13,11 +14,13 @@ from thermo_mdp.models import Model, ModelFamily
 from thermo_mdp.models.history import Memory
 from thermo_mdp.networks import CausalNetwork
 from thermo_mdp.networks.unrolling import outline
-from thermo_mdp.programs.lowered import Lowered
-from thermo_mdp.programs.result import Result, Solved
-from thermo_mdp.programs.routes import ROUTES, Route, by_solver
+from thermo_mdp.policies import MemoryPolicy, Policy
+from thermo_mdp.programs.lowered import Lowered, Start
+from thermo_mdp.programs.result import Result
+from thermo_mdp.programs.routes import ROUTES, Route, by_solver, solved
 from thermo_mdp.programs.statement import Statement
 from thermo_mdp.terms import Constraint, Objective
+from thermo_mdp.terms.probing import check_tangent, spot_check
 from thermo_solvers.accuracy import Accuracy
 
 
@@ -86,22 +89,29 @@ class Problem(Frozen):
         ------
         NotConvexError, InfeasibleError, UnboundedError, SolverError
         """
-        started = time.perf_counter()
+        return self._solve(Start(), method, tol, time_limit, solver_options)
+
+    def _solve(
+        self, start: Start, method: str = "auto", tol: float | None = None,
+        time_limit: float | None = None, options: dict[str, Any] | None = None,
+    ) -> Result:  # fmt: skip
+        started, options = time.perf_counter(), options or {}
         deadline = started + (_positive(time_limit, "time_limit") or float("inf"))
         accuracy = Accuracy(_positive(tol, "tol"), deadline=deadline)
-        route = self._route(method, solver_options)
-        lowered = self._lowered()
+        route, lowered = self._route(method, options), self._lowered(start)
         with lowered.named_errors():
-            found = route.solve(lowered, accuracy, **solver_options)
-        found = found if isinstance(found, Solved) else Solved(lowered.policy(found.blend), found)
-        answer, seconds = found.answer, time.perf_counter() - started
-        result = Result(self._statement, found.policy, answer, found.route or route.name, seconds)
+            found = solved(lowered, route.solve(lowered, accuracy, **options))
+        _check_claims(self._statement, found.policy)
+        answer = found.answer
+        result = Result(self._statement, found, route.name, time.perf_counter() - started)
         if not answer.met:
             cause = 'stopped making progress, perhaps at rounding; try a larger tol, or "clarabel"'
             if answer.is_local:
                 cause = (
                     "stopped short of a feasible stationary point; try a larger tol, or more starts"
                 )
+            if any(rows.cvxpy is None for rows in self._statement.claimed):
+                cause = "stopped making progress; if a term is not smooth, give it a cvxpy= form"
             if accuracy.expired:
                 cause = "ran out of time; raise time_limit"
             elif method.lower() != "auto":
@@ -110,7 +120,7 @@ class Problem(Frozen):
                 f"The gap is {answer.gap:.2g} and the violation {result.violation:.2g}, against a "
                 f"tolerance of {result.tol:.2g}. The {route.name} route {cause}."
             )
-            warnings.warn(message, InaccurateWarning, stacklevel=2)
+            warnings.warn(message, InaccurateWarning, stacklevel=3)
         return result
 
     def explain(self, method: str = "auto") -> str:
@@ -128,7 +138,8 @@ class Problem(Frozen):
                 lines.append(f"The program is not convex, {self._statement.obstacle}.")
             else:
                 lines.append("The program is convex in the occupancy.")
-            lines.append(f"Route: {route.name}, because {route.reason}.")
+            reason = route.reason.format(kinked=" and ".join(map(repr, self._statement.kinked)))
+            lines.append(f"Route: {route.name}, because {reason}.")
         return "\n".join(lines)
 
     def to_cvxpy(self) -> tuple[Any, Any]:
@@ -151,12 +162,14 @@ class Problem(Frozen):
     def __repr__(self) -> str:
         return f"Problem({self.model!r}, {self.objective!r}, {list(self.constraints)})"
 
-    def _lowered(self) -> Lowered:
+    def _lowered(self, start: Start | None = None) -> Lowered:
         if bare := self._statement.formless():
             raise ModelError(_only_evaluates(bare[0]))
         if fault := self._statement.why_not_convex():
             raise NotConvexError(fault)
-        return Lowered(self._statement)
+        for rows in self._statement.claimed:
+            spot_check(rows, np.random.default_rng(0))
+        return Lowered(self._statement, start)
 
     def _route(self, method: str, options: dict[str, Any]) -> Route:
         if not isinstance(method, str):
@@ -193,6 +206,14 @@ def read_program(objective: Objective, constraints: Any) -> tuple[Constraint, ..
                 f"{constraint!r} is not a constraint. Compare a term, as in Expected(x) <= 4."
             )
     return tuple({constraint.key: constraint for constraint in listed}.values())
+
+
+def _check_claims(statement: Statement, policy: Policy) -> None:
+    """The bound rests on each cost's tangent at the answer, in every state."""
+    for rows in statement.claimed:
+        for _, table in policy.components:
+            if rows.derivative and not isinstance(table, MemoryPolicy):
+                check_tangent(rows, table._weights, np.random.default_rng(0), rows.curvature)
 
 
 def _only_evaluates(term: object) -> str:

@@ -12,16 +12,9 @@ from thermo_mdp.programs.infeasibility import infeasibility
 from thermo_mdp.programs.lowered import Lowered, Quotient
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.constrained import solve_constrained
+from thermo_solvers.functional import Functional, combined
 from thermo_solvers.kernels import Floats, Mask, inner
-from thermo_solvers.lagrangian import (
-    Answer,
-    Column,
-    Functional,
-    InfeasibleProgramError,
-    Lagrangian,
-    bound_only,
-    combined,
-)
+from thermo_solvers.lagrangian import Answer, Column, InfeasibleProgramError, Lagrangian, bound_only
 from thermo_solvers.loops import UnboundedLoopError
 from thermo_solvers.process import Blend
 from thermo_solvers.ratio import Mixture, Vertex, least_ratio_over, significant

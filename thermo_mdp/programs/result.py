@@ -29,6 +29,7 @@ class Solved:
     policy: Policy
     answer: Answer
     route: str | None = None  # if another took over
+    assumption: str | None = None  # that the bound rests on
 
 
 class Result(Frozen):
@@ -42,6 +43,7 @@ class Result(Frozen):
     gap : a bound on how far ``value`` is from the optimum; None if none is known
     violation : the worst breach of a constraint
     tol : the tolerance that ``gap`` was held to
+    assumptions : what the status rests on that was not proved, such as a user's derivative
     route, seconds : how it was solved, and how long that took
     """
 
@@ -53,13 +55,14 @@ class Result(Frozen):
     policy: Policy
     route: str
     seconds: float
+    assumptions: tuple[str, ...]
     _statement: Statement
     _multipliers: Floats
     _solver_values: Floats | None
 
-    def __init__(
-        self, statement: Statement, policy: Policy, answer: Answer, route: str, seconds: float
-    ) -> None:
+    def __init__(self, statement: Statement, found: Solved, route: str, seconds: float) -> None:
+        answer, terms = found.answer, statement.weighted
+        claims = [*(term.claim for term in terms), found.assumption]
         # A large constant in the objective can make the value coarser than the solve was.
         rounding = EPSILON * abs(float(answer.value)) if np.isfinite(answer.value) else 0.0
         self._set(
@@ -74,8 +77,9 @@ class Result(Frozen):
             else max(float(answer.gap), rounding),
             violation=float(answer.violation),
             tol=max(float(answer.tolerance), rounding),
-            policy=policy,
-            route=route,
+            policy=found.policy,
+            assumptions=tuple(filter(None, claims)),
+            route=found.route or route,
             seconds=seconds,
             _statement=statement,
             _multipliers=answer.multipliers,

@@ -2,20 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from thermo_mdp.errors import SolverError, TooLargeError
 from thermo_mdp.programs.charged_routes import by_enumeration, by_forward_backward
 from thermo_mdp.programs.infeasibility import infeasibility
 from thermo_mdp.programs.lowered import Lowered
+from thermo_mdp.programs.occupancy_route import descents
 from thermo_mdp.programs.ratios import by_two_points
 from thermo_mdp.programs.result import Solved
 from thermo_mdp.programs.statement import Statement
+from thermo_mdp.terms.probing import check_conic_form
 from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy, Solution
 from thermo_solvers.constrained import solve_constrained
+from thermo_solvers.information.program import NoGradientError
 from thermo_solvers.kernels import inner
 from thermo_solvers.lagrangian import Answer, InfeasibleProgramError, over
-from thermo_solvers.refinement import optimise
+from thermo_solvers.regularised.iteration import minimise
+
+SMALL_FOR_CONES = 20_000  # pairs
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Route:
 
 def by_bellman(lowered: Lowered, accuracy: Accuracy) -> Answer:
     objective = lowered.objective
-    found = optimise(lowered.process, objective.cost, objective.temperature, accuracy)
+    found = minimise(lowered.process, objective, accuracy)
     is_loose = found.gap > 20 * DEFAULT_RELATIVE * abs(found.value) and accuracy.absolute
     if is_loose or found.gap > found.tolerance:
         found = _with_own_values(lowered, found)
@@ -60,27 +68,56 @@ def by_multipliers(lowered: Lowered, accuracy: Accuracy) -> Answer:
 def by_solver(
     lowered: Lowered, accuracy: Accuracy, solver: str = "CLARABEL", options: Any = None
 ) -> Answer | Solved:
-    from thermo_mdp.programs import charged_conic, conic
+    from thermo_mdp.programs import charged_conic, conic, conic_duality
 
-    module = charged_conic if lowered.statement.is_charged else conic
+    statement = lowered.statement
+    module = charged_conic if statement.is_charged else conic
+    charges = (term for term in statement.weighted if term.is_charged)
+    if statement.kinked or not all(term.measures for term in charges):
+        module = conic_duality
+    for rows in statement.claimed:
+        check_conic_form(rows, np.random.default_rng(0))
     result: Answer | Solved = module.by_cvxpy(lowered, accuracy, solver, options or {})
     return result
 
 
-def by_iteration_or_clarabel(lowered: Lowered, accuracy: Accuracy, **options: Any) -> Solved:
-    found = by_forward_backward(lowered, accuracy, **options)
-    if found.answer.met or accuracy.expired or lowered.statement.structure.sensor is not None:
+def solved(lowered: Lowered, found: Answer | Solved) -> Solved:
+    return found if isinstance(found, Solved) else Solved(lowered.policy(found.blend), found)
+
+
+def _or_clarabel(found: Solved, lowered: Lowered, accuracy: Accuracy) -> Solved:
+    """The better of the two, if the first falls short and CVXPY can state the program."""
+    statement = lowered.statement
+    has_forms = all(rows.cvxpy for rows in statement.claimed)
+    if (
+        found.answer.met
+        or accuracy.expired
+        or statement.structure.sensor is not None
+        or not has_forms
+    ):
         return found
     try:
-        other = by_solver(lowered, accuracy)
+        other = solved(lowered, by_solver(lowered, accuracy))
     except (SolverError, TooLargeError):
         return found
-    assert isinstance(other, Solved)
-    return (
-        replace(other, route="clarabel")
-        if other.answer.shortfall < found.answer.shortfall
-        else found
-    )
+    is_better = other.answer.shortfall < found.answer.shortfall
+    return replace(other, route="clarabel") if is_better else found
+
+
+def by_iteration_or_clarabel(lowered: Lowered, accuracy: Accuracy, **options: Any) -> Solved:
+    return _or_clarabel(by_forward_backward(lowered, accuracy, **options), lowered, accuracy)
+
+
+def by_descent_or_clarabel(lowered: Lowered, accuracy: Accuracy) -> Solved:
+    """On a small program Clarabel takes over after two rounds; on a large one it would not end."""
+    rounds, is_small = descents(lowered, accuracy), len(lowered.objective.cost) <= SMALL_FOR_CONES
+    try:
+        *_, found = islice(rounds, 2)
+        if is_small and (found := _or_clarabel(found, lowered, accuracy)).answer.met:
+            return found
+        return min([found, *rounds], key=lambda each: each.answer.shortfall)
+    except NoGradientError:
+        return replace(solved(lowered, by_solver(lowered, accuracy)), route="clarabel")
 
 
 def is_one_ratio(statement: Statement) -> bool:
@@ -90,7 +127,7 @@ def is_one_ratio(statement: Statement) -> bool:
 
 
 def _is_soft(statement: Statement) -> bool:
-    return any(statement.temperature(each) for each in statement.expressions)
+    return statement.is_curved or any(map(statement.temperature, statement.expressions))
 
 
 def _is_todorov(statement: Statement) -> bool:
@@ -100,6 +137,19 @@ def _is_todorov(statement: Statement) -> bool:
 
 # The first that accepts a statement is used.
 ROUTES = (
+    Route(
+        "clarabel",
+        "{kinked} is not smooth, so the program falls back to its CVXPY form",
+        lambda statement: bool(statement.kinked),
+        by_solver,
+    ),
+    Route(
+        "descent",
+        "a smooth cost on the whole occupancy is convex, so quasi-Newton steps on the policy reach "
+        "the optimum, and its tangent certifies that; Clarabel takes over a small program that stalls",
+        lambda statement: statement.is_charged and not statement.is_informational,
+        by_descent_or_clarabel,
+    ),
     Route(
         "enumeration",
         "a concave objective is least at a deterministic policy or, if constrained, between two",
@@ -148,6 +198,13 @@ ROUTES = (
         "a Bellman solve",
         lambda statement: bool(statement.constraints),
         by_multipliers,
+    ),
+    Route(
+        "regularised-bellman",
+        "the objective is a convex cost on each state's choice, so policy iteration applies, with "
+        "Newton's method for each choice",
+        lambda statement: statement.is_curved,
+        by_bellman,
     ),
     Route(
         "todorov",

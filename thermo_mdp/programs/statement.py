@@ -10,9 +10,10 @@ from thermo_mdp.errors import ModelError
 from thermo_mdp.models import Model
 from thermo_mdp.programs.structure import Shape, Structure, check_stationary
 from thermo_mdp.terms import Constraint, EntropicForm, Expression, Objective, Term
+from thermo_mdp.terms.row_costs import Rows
 from thermo_mdp.terms.term import RatioForm, by_name
+from thermo_solvers.functional import Functional
 from thermo_solvers.kernels import Floats
-from thermo_solvers.lagrangian import Functional
 
 
 class Statement:
@@ -31,6 +32,7 @@ class Statement:
         self._inner = [side for form in ratios for side in (form.regret, form.gain)]
         self.terms = by_name(stated + [term for each in self._inner for _, term in each.parts])
         self._forms = {name: _checked_form(term, model) for name, term in self.terms.items()}
+        self._bends = {id(term): term.bend(model) for term in stated if term.is_charged}
         self.structure = Structure.of(model, stated, memory, sensor)
         check_stationary(
             model, [term for each in self.expressions for _, term in self.charged(each)]
@@ -40,6 +42,45 @@ class Statement:
         """The parts that have a weight, and depend on the whole occupancy."""
         return [(weight, term) for weight, term in expression.parts if weight and term.is_charged]
 
+    def informational(self, expression: Expression) -> list[tuple[float, Term]]:
+        """The charged parts whose shape depends on what decisions see."""
+        return [each for each in self.charged(expression) if self._bends[id(each[1])] is None]
+
+    def curved(self, expression: Expression) -> list[tuple[float, Rows]]:
+        """The convex costs on each state's probabilities, with their weights."""
+        forms = self.forms(expression)
+        return [(weight * form.bend, form.rows) for weight, _, form in forms if form.rows]
+
+    @property
+    def is_curved(self) -> bool:
+        return any(map(self.curved, self.expressions))
+
+    @cached_property
+    def kinked(self) -> list[Term]:
+        """The terms that have a weight and no gradient."""
+        return [term for term in self.weighted if not term.is_smooth(self.model)]
+
+    @property
+    def weighted(self) -> list[Term]:
+        return list({id(t): t for each in self.expressions for w, t in each.parts if w}.values())
+
+    def is_plain(self, constraint: Constraint) -> bool:
+        """Whether it is a smooth sum over steps."""
+        excess, kinked = constraint.excess, set(map(id, self.kinked))
+        has_kinks = any(weight and id(term) in kinked for weight, term in excess.parts)
+        return not (self.ratios(excess) or self.charged(excess) or has_kinks)
+
+    @property
+    def claimed(self) -> list[Rows]:
+        """The costs on each state's probabilities that are a user's own."""
+        forms = (each for expression in self.expressions for each in self.forms(expression))
+        return list({id(f): f.rows for _, term, f in forms if f.rows and term.is_claimed}.values())
+
+    @property
+    def is_informational(self) -> bool:
+        """Whether it has a sensor, or charges for what the actions tell."""
+        return self.structure.sensor is not None or any(map(self.informational, self.expressions))
+
     @property
     def is_charged(self) -> bool:
         """Whether Bellman equations on the model's own states are not enough."""
@@ -48,15 +89,17 @@ class Statement:
     @cached_property
     def shape(self) -> Shape:
         """Of a charged program. A concave one has at most one constraint, which is linear."""
+        if not self.is_informational:
+            return "convex"
         objective, *limits = self.expressions
         own, *others = (
-            self.structure.shape(self.model, self.charged(each), self.temperature(each))
+            self.structure.shape(self.model, self.informational(each), self.temperature(each))
             for each in self.expressions
         )
-        if own == "concave" and self.charged(objective):
-            return (
-                "concave" if len(limits) <= 1 and all(map(self._is_linear, limits)) else "neither"
-            )
+        if own == "concave" and (parts := self.informational(objective)):
+            is_pure = len(parts) == len(self.charged(objective)) and not self.curved(objective)
+            is_simple = len(limits) <= 1 and all(map(self._is_linear, limits))
+            return "concave" if is_pure and is_simple else "neither"
         return "convex" if {own, *others} == {"convex"} else "neither"
 
     @property
@@ -68,7 +111,7 @@ class Statement:
             return "as it rewards information"
         if self.structure.memory < (self.model.horizon or 1) - 1:
             return "as decisions do not see all earlier actions"
-        terms = (term for each in self.expressions for _, term in self.charged(each))
+        terms = (term for each in self.expressions for _, term in self.informational(each))
         return f"because of {' and '.join(dict.fromkeys(map(repr, terms)))}"
 
     def forms(self, expression: Expression) -> list[tuple[float, Term, EntropicForm]]:
@@ -114,7 +157,8 @@ class Statement:
         cost = (
             np.zeros(len(self.model.pairs)) if cost is None else np.require(cost, float, ["C", "W"])
         )
-        return Functional(cost, self.temperature(expression), constant)
+        curved = tuple(self.curved(expression))
+        return Functional(cost, self.temperature(expression), constant, curved)
 
     def offsets(self) -> Floats:
         """What the objective adds to the solvers' values at each state."""
@@ -128,7 +172,9 @@ class Statement:
     def why_not_convex(self) -> str | None:
         """None if the program is convex, or has a route that does not need that."""
         if self.is_charged and self.has_ratios:
-            return "An information ratio cannot go with a sensor or an information charge."
+            return "An information ratio cannot go with a sensor, or a cost on the whole occupancy."
+        if self.kinked and (self.has_ratios or self.shape != "convex"):
+            return f"{self.kinked[0]!r} is not smooth, which a ratio or a local search needs."
         if self.is_charged and self.shape == "concave":
             return None
         places = [self.objective, *self.constraints]
@@ -140,10 +186,15 @@ class Statement:
             for weight, term, form in self.forms(expression):
                 wrong_way = weight * form.log_weight < 0 and temperature < 0
                 barred = (weight < 0 or is_equality) and np.isinf(form.per_pair).any()
+                if form.rows:
+                    wrong_way = wrong_way or is_equality or weight * form.bend < 0
                 if wrong_way or barred or (curved and form.log_weight):
-                    return f"{place!r} is not convex. {_hint(term, form.log_weight, is_equality)}"
+                    return f"{place!r} is not convex. {_hint(term, form.bend, is_equality)}"
             for weight, term in self.charged(expression):
-                if is_equality or (weight < 0 and term.measures != "final"):
+                if (bend := self._bends[id(term)]) is not None:
+                    if bend and (is_equality or weight * bend < 0):
+                        return f"{place!r} is not convex. {_hint(term, bend, is_equality)}"
+                elif is_equality or (weight < 0 and term.measures != "final"):
                     return (
                         f"{place!r} is not convex. {term!r} can be minimised, or limited with <=. "
                         "Check its sign. Rewarding it needs full memory, and at most one "
@@ -162,7 +213,10 @@ class Statement:
     def _is_linear(self, expression: Expression) -> bool:
         is_finite = all(np.isfinite(form.per_pair).all() for *_, form in self.forms(expression))
         return is_finite and not (
-            self.temperature(expression) or self.ratios(expression) or self.charged(expression)
+            self.temperature(expression)
+            or self.ratios(expression)
+            or self.charged(expression)
+            or self.curved(expression)
         )
 
 

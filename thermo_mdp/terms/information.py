@@ -4,15 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import as_distributions, as_floats
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import Model
 from thermo_mdp.models.stage import Stage
-from thermo_mdp.policies import Policy
-from thermo_mdp.policies.labels import aligned
-from thermo_mdp.terms.linear import own_copy
+from thermo_mdp.terms.priors import Prior
 from thermo_mdp.terms.term import EntropicForm, Term
-from thermo_solvers.dynamics import uniform
 from thermo_solvers.kernels import Floats
 
 
@@ -46,35 +42,10 @@ class PolicyKL(Term):
 
     def __init__(self, prior: Any = None, *, name: str | None = None) -> None:
         super().__init__(name=name)
-        is_fixed = prior is None or isinstance(prior, Policy)
-        self._prior = prior if is_fixed else own_copy(prior, f"The prior of {self!r}")
+        self._prior = Prior(prior, self)
 
     def entropic_form(self, model: Model) -> EntropicForm:
-        pairs, prior, what = model.pairs, self._prior, f"The prior of {self!r}"
-        if prior is None:
-            per_pair = model.per_pair(lambda stage: _surprise(uniform(stage.pairs.first)))
-        elif isinstance(prior, Policy):
-            per_pair = _surprise(prior._weights_on(pairs, what)[0])
-        elif (table := self._table(model, what)).ndim == 3:
-            per_pair = _surprise(pairs.gather(table))
-        else:
-            per_pair = model.per_pair(lambda stage: _surprise(stage.pairs.gather(table)))
-        return EntropicForm(per_pair, 1.0)
-
-    def _table(self, model: Model, what: str) -> Floats:
-        pairs, subject = model.pairs, f"the prior of {self!r}"
-        axes = [pairs.actions] if self._prior.ndim == 1 else [pairs.states, pairs.actions]
-        table = as_floats(aligned(self._prior, what, *axes), what).copy()
-        if table.shape not in (pairs.shape, pairs.shape[-2:], pairs.shape[-1:]):
-            raise ModelError(
-                f"{what} has shape {table.shape}. It must be {pairs.shape[-1:]} or {pairs.shape}."
-            )
-        if table.ndim == 1:
-            return as_distributions(table, lambda _: subject)
-        # Rows of terminal states are never used, and often left blank.
-        table[..., model.terminal_states, :] = 1 / model.n_actions
-        describe = pairs.describe_node if table.ndim == 3 else pairs.states.describe
-        return as_distributions(table, lambda row: f"{subject} in {describe(row)}")
+        return EntropicForm(_surprise(self._prior.on(model)), 1.0)
 
 
 class TransitionKL(Term):

@@ -8,6 +8,8 @@ from thermo_mdp.errors import ModelError
 from thermo_mdp.models import Model, Usage
 from thermo_mdp.models.history import Memory, Unrolled
 from thermo_mdp.terms.algebra import Expression
+from thermo_mdp.terms.row_costs import Rows
+from thermo_solvers.functional import Functional
 from thermo_solvers.information.program import Charge
 from thermo_solvers.kernels import Floats
 
@@ -17,11 +19,22 @@ class EntropicForm:
     """The expected sum of ``per_pair + log_weight * ln(policy)``, over ``model.pairs``.
 
     An infinite entry forbids its pair. ``ended`` (S,) is the value of starting in a terminal state.
+    ``rows`` is a further convex or concave cost on each state's probabilities.
     """
 
     per_pair: Floats
     log_weight: float = 0.0
     ended: Floats | None = None
+    rows: Rows | None = None
+
+    def functional(self) -> Functional:
+        curved = () if self.rows is None else ((self.rows.sign, self.rows),)
+        return Functional(self.per_pair, self.log_weight, curved=curved)
+
+    @property
+    def bend(self) -> float:
+        """Positive if it is convex, and negative if concave."""
+        return self.log_weight if self.rows is None else self.rows.sign
 
     def offset(self, model: Model) -> float:
         return 0.0 if self.ended is None else float((model.initial * self.ended).sum())
@@ -44,6 +57,7 @@ class Term(Expression):
 
     default_name: ClassVar[str] = "term"
     needs_belief: bool = False  # whether its value depends on what a learner believes
+    is_claimed: bool = False  # whether it is made of a user's NumPy functions
     memory: Memory = 0  # how many of the last actions its value depends on
     # Which information it is, if a known one. Convexity and lower bounds rest on that.
     measures: ClassVar[Literal["transfer", "final", "stationary"] | None] = None
@@ -83,6 +97,19 @@ class Term(Expression):
         """The term as a smooth function of the occupancy, if policies see ``seen`` actions."""
         return None
 
+    @property
+    def claim(self) -> str | None:
+        """What an answer assumes of it."""
+        return None
+
+    def bend(self, model: Model) -> float | None:
+        """Of a charge: 1 if it is convex in the occupancy, -1 if concave, 0 if both."""
+        return None
+
+    def is_smooth(self, model: Model) -> bool:
+        """Whether it has a gradient. If not, only a conic solver can optimise it."""
+        return True
+
     def check(self, model: Model) -> None:
         """Raise `ModelError` if the term means nothing in this model."""
 
@@ -90,7 +117,7 @@ class Term(Expression):
         """The term's value for a policy in a model."""
         if (form := self.entropic_form(usage.model)) is None:
             raise ModelError(f"{self!r} defines neither evaluate nor entropic_form.")
-        return usage.entropic_total(form.per_pair, form.log_weight) + form.offset(usage.model)
+        return usage.expected(form.functional()) + form.offset(usage.model)
 
     def mean(self, usages: Iterable[tuple[float, Usage]]) -> float:
         """The value for a mixture, given each component's weight and usage."""

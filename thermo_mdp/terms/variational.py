@@ -26,7 +26,7 @@ class _Charged(Term):
         unrolled, policy, occupancy = usage.remembering(remembered(self.memory, usage.model))
         charge = self.charge(unrolled, usage.memory)
         assert charge is not None
-        value = inner(occupancy, charge.gradient(policy, occupancy))
+        value = inner(occupancy, charge.tangent(policy, occupancy)[0])
         return max(value, 0.0) if self.measures else value
 
 
@@ -55,6 +55,12 @@ class VariationalTerm(_Charged):
 
     shared: tuple[Literal["stage", "state"], ...] = ()
     log_weight: float = 1.0
+    is_claimed = True
+
+    @property
+    def claim(self) -> str | None:
+        claim = f"The reference of {self!r} minimises its cost. That was spot-checked."
+        return claim if self.is_claimed else None
 
     def reference(self, occupancy: Floats) -> Floats:
         """The array, of any fixed shape, with the least ``(occupancy * cost(reference)).sum()``.
@@ -98,7 +104,7 @@ class VariationalTerm(_Charged):
                     f"its occupancy's {pooling.shape}."
                 ) from None
 
-        if not self.measures:
+        if self.is_claimed:
             self._spot_check(reference, cost, pooling.shape)
         blurring = unrolled.pooling(memory) if seen > memory else None
         return Variational(pooling, reference, cost, float(self.log_weight), blurring)
@@ -124,6 +130,8 @@ class VariationalTerm(_Charged):
 
 class _Marginal(VariationalTerm):
     """The reference is the square root of the actions' distribution, which any array can be."""
+
+    is_claimed = False
 
     def reference(self, occupancy: Floats) -> Floats:
         return np.asarray(np.sqrt(occupancy / occupancy.sum(axis=-1, keepdims=True)))

@@ -12,10 +12,11 @@ import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.constrained import solve_constrained
+from thermo_solvers.functional import Functional
 from thermo_solvers.information.program import Program, Variational
 from thermo_solvers.information.quasi_newton import Point, minimise
 from thermo_solvers.kernels import Floats
-from thermo_solvers.lagrangian import Functional, InfeasibleProgramError, Lagrangian
+from thermo_solvers.lagrangian import InfeasibleProgramError, Lagrangian
 from thermo_solvers.multipliers import ascend
 
 # Each action keeps this share in a reference, so that it can come back.
@@ -37,6 +38,7 @@ def can_alternate(program: Program) -> bool:
     weights = np.array([each.weights for each in program.totals])
     used = [charge for own, charge in zip(weights.T, program.charges, strict=True) if own.any()]
     is_plain = all(isinstance(each, Variational) and each.blurring is None for each in used)
+    is_plain = is_plain and not any(each.functional.curved for each in program.totals)
     return is_plain and bool(used) and program.tie is None and weights.min() >= 0
 
 

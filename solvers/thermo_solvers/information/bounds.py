@@ -8,19 +8,26 @@ from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.dynamics import Dynamics
 from thermo_solvers.information.program import Program
 from thermo_solvers.kernels import Floats, Indices, in_parallel, kernel, signed
-from thermo_solvers.refinement import optimise
+from thermo_solvers.loops import UnboundedLoopError
+from thermo_solvers.regularised.iteration import minimise
 
 MOST_WORK = 300_000_000  # multiply-adds that sharpening one bound may take
 LEAST_STEPS, MOST_STEPS = 5, 300
+SHARP = Accuracy(relative=1e-12)
 CLOSE = 1e-7  # nats, for each stage
 
 
-def tangent_bound(program: Program, choices: Floats) -> float:
-    """For a convex program with no constraints: the optimum of its tangent at a policy."""
+def tangent_bound(
+    program: Program, choices: Floats, accuracy: Accuracy = SHARP, occupancy: Floats | None = None
+) -> float:
+    """For a convex program with no constraints: its optimum with each charge's tangent."""
     policy = program.policy(choices)
-    (gradient,) = program.gradients(policy, program.process.visits(policy).occupancy)
-    best = optimise(program.process, gradient, 0.0, Accuracy(relative=1e-12))
-    return best.bound + program.totals[0].functional.constant
+    occupancy = program.process.visits(policy).occupancy if occupancy is None else occupancy
+    (tangent,) = program.tangents(policy, occupancy)
+    try:
+        return minimise(program.process, tangent, accuracy).bound + tangent.constant
+    except UnboundedLoopError:
+        return -np.inf
 
 
 def informed_bound(

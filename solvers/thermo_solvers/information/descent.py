@@ -8,16 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.discounted import Discounted
 from thermo_solvers.dynamics import spread, state_sums
 from thermo_solvers.information.program import Program, normalise
 from thermo_solvers.information.quasi_newton import Point, minimise
 from thermo_solvers.kernels import Floats, inner
+from thermo_solvers.minima import soft_minima
+from thermo_solvers.process import ROUGH
 
 RARE = 1e-6  # a choice this unlikely hardly shows in the value
 UNVISITED = 1e-9
 REACH = 0.5  # of one step, in any coordinate
 MOST_STEPS, MOST_ROUNDS, SETTLING_STEPS = 1000, 25, 8
 MOST_UPDATES = 40
+ROUGHEST, SHARPEST = 1e-7, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +35,23 @@ class Slope:
 
 
 class Descent:
-    def __init__(self, program: Program, accuracy: Accuracy, sizes: Floats, least: float) -> None:
-        """``sizes`` are the totals' scales. No choice falls below ``least``."""
+    def __init__(
+        self, program: Program, accuracy: Accuracy, sizes: Floats, least: float,
+        is_rough: bool = False, is_convex: bool = False,
+    ) -> None:  # fmt: skip
+        """``sizes`` are the totals' scales. No choice falls below ``least``.
+
+        If ``is_rough``, policies are evaluated only as sharply as the latest gain calls for. If
+        ``is_convex``, the regret allows for the curvature that each row has.
+        """
+        is_rough = is_rough and isinstance(program.process, Discounted)
+        self._is_rough, self._is_convex, self._heat = is_rough, is_convex, 0.0
+        self.occupancy: Floats | None = None
+        self._values: Floats | None = None
+        self._precision, self._latest = ROUGHEST if is_rough else SHARPEST, np.inf
+        self.most_sweeps = np.inf
         self._program, self._accuracy, self._least, self._sizes = program, accuracy, least, sizes
         self._first, self._equality = program.first, np.array(program.equality, bool)
-        self._constants = np.array([each.functional.constant for each in program.totals])
         self._rows = np.flatnonzero(self._first[1:] > self._first[:-1])
         self.multipliers = np.zeros(len(self._equality))
         self._penalties = 10 * sizes[0] / sizes[1:] ** 2
@@ -51,7 +67,7 @@ class Descent:
             worth = np.abs(slope.multipliers) * errors / tolerances[0]
             error = np.maximum(errors / tolerances[1:], worth).max(initial=0.0)
             choices, self.multipliers = slope.choices, slope.multipliers
-            if (error <= 1 and aim <= tolerances[0]) or self._accuracy.expired:
+            if (error <= 1 and aim <= tolerances[0]) or self._is_spent:
                 break
             if error > max(worst / 4, 1):
                 self._penalties = np.minimum(
@@ -60,18 +76,26 @@ class Descent:
             worst, aim = error, aim / 10
         return slope
 
+    @property
+    def _is_spent(self) -> bool:
+        return self.sweeps >= self.most_sweeps or self._accuracy.expired
+
     def _descend(self, choices: Floats, tolerance: float, least_gain: float) -> Slope:
         priced = self._program.priced(self.multipliers)
         total = priced.totals[0]
         self._curvature = max(priced.curvature(total), 1e-3 * total.functional.typical(), 1e-200)
+        if self._is_convex:
+            # A violation is of first order in the policy's error, and the gap of second.
+            self._heat = 0.0 if len(self._equality) else total.functional.heat
         point, before = self._evaluate(np.sqrt(choices)), np.inf
         for _ in range(MOST_ROUNDS):
+            steps = int(min(MOST_STEPS, max(self.most_sweeps - self.sweeps, 30)))
             point = minimise(
-                self._evaluate, point, tolerance / 2, MOST_STEPS, self._accuracy, least_gain, REACH
+                self._evaluate, point, tolerance / 2, steps, self._accuracy, least_gain, REACH
             )
             point = self._settled(point, tolerance)
             is_stuck = before - point.value < max(least_gain, 1e-14 * point.size)
-            if point.found.regret <= tolerance or is_stuck or self._accuracy.expired:
+            if point.found.regret <= tolerance or is_stuck or self._is_spent:
                 break
             before, point = point.value, self._revived(point, tolerance)
         return point.found
@@ -107,9 +131,10 @@ class Descent:
         squares = roots * roots + self._least
         norms = spread(first, state_sums(first, squares))
         policy = program.policy(choices := squares / norms)
-        occupancy = program.process.visits(policy).occupancy
-        gradients = program.gradients(policy, occupancy)
-        totals = self._constants + [inner(occupancy, each) for each in gradients]
+        process, precision = program.process, self._precision
+        occupancy = process.visits(policy, self.occupancy, precision).occupancy
+        gradients, constants = program.gradients(policy, occupancy)
+        totals = constants + [inner(occupancy, each) for each in gradients]
         prices = self.multipliers + self._penalties * totals[1:]
         prices = np.where(self._equality, prices, np.maximum(prices, 0))
         excess = (prices - self.multipliers) / self._penalties
@@ -120,12 +145,30 @@ class Descent:
         nodes = program.process.first
         visits = spread(nodes, state_sums(nodes, occupancy) + 1e-200)
         mass = program.gathered(visits)
-        advantages = program.gathered(visits * program.process.action_values(policy, cost)) / mass
+        if self._is_rough:
+            assert isinstance(process, Discounted)
+            self._values = process.values(policy, cost, 1e-5 * precision**0.5, self._values)
+            self.occupancy, q = occupancy, cost + process.lookahead(self._values)
+        else:
+            q = process.action_values(policy, cost)
+        advantages = q if program.tie is None else program.gathered(visits * q) / mass
         advantages -= spread(first, state_sums(first, choices * advantages))
         pull = mass * advantages
         regret = -float(np.minimum.reduceat(pull, first[self._rows]).sum()) if len(pull) else 0.0
         scaling = norms / ((mass + UNVISITED) * (4 * self._curvature + 2 * np.abs(advantages)))
         size = abs(totals[0]) + self._sizes[0] + np.abs(prices) @ self._sizes[1:]
-        slope = Slope(choices, totals, prices, advantages, mass, regret)
         residual = inner(choices, np.abs(pull))
+        if self._heat:
+            residual = regret = self._soft_regret(choices, advantages, mass)
+        slope = Slope(choices, totals, prices, advantages, mass, regret)
+        if self._is_rough:
+            self._precision = min(max(1e-3 * abs(self._latest - value) / size, SHARPEST), precision)
+            size *= max(precision / 1e-13, 1.0) if precision > ROUGH else 1.0
+        self._latest = value
         return Point(roots, value, size, 2 * roots * pull / norms, scaling, residual, slope)
+
+    def _soft_regret(self, choices: Floats, advantages: Floats, mass: Floats) -> float:
+        """What a soft backup would save."""
+        least, q = np.empty(len(self._first) - 1), advantages - self._heat * np.log(choices)
+        soft_minima(self._first, 0, len(least), q, self._heat, least)
+        return -inner(mass[self._first[self._rows]], least[self._rows])

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from thermo_solvers.finite import FiniteHorizon
+from thermo_solvers.functional import Functional
 from thermo_solvers.kernels import Floats, Integers
-from thermo_solvers.lagrangian import Functional
 
 ENTRIES_PER_BATCH = 1_000_000
 

@@ -1,25 +1,30 @@
 """Totals that are not a fixed cost for each pair, and policies that cannot see all of a node."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from thermo_solvers.dynamics import spread, state_sums
+from thermo_solvers.functional import Functional, combined
 from thermo_solvers.kernels import Floats, Indices, inner, kernel
-from thermo_solvers.lagrangian import Functional, combined
 from thermo_solvers.process import Process, log_policy
 
 
+class NoGradientError(Exception):
+    """A charge has no tangent at this occupancy."""
+
+
 class Charge(Protocol):
-    """A function of the occupancy that scales with it, and so equals ``occupancy . gradient``."""
+    """A smooth function of the occupancy."""
 
     @property
     def log_weight(self) -> float:
         """How sharply it curves, as a multiple of the expected sum of ln(policy)."""
 
-    def gradient(self, policy: Floats, occupancy: Floats) -> Floats: ...
+    def tangent(self, policy: Floats, occupancy: Floats) -> tuple[Floats, float]:
+        """The gradient, and the value less ``occupancy . gradient``."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +56,14 @@ class Variational:
     log_weight: float
     blurring: Pooling | None = None
 
-    def gradient(self, policy: Floats, occupancy: Floats) -> Floats:
+    def tangent(self, policy: Floats, occupancy: Floats) -> tuple[Floats, float]:
         result = np.zeros(len(policy))
         if self.log_weight and self.blurring is None:
             result = self.log_weight * log_policy(policy)
         elif self.log_weight and self.blurring:
             self.blurring.add(self.log_weight, log_shares(self.blurring.pool(occupancy)), result)
         self.pooling.add(1.0, self.cost(self.reference(self.pooling.pool(occupancy))), result)
-        return result
+        return result, 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +74,9 @@ class FinalInformation:
     n_states: int
     log_weight: float = 1.0
 
-    def gradient(self, policy: Floats, occupancy: Floats) -> Floats:
+    def tangent(self, policy: Floats, occupancy: Floats) -> tuple[Floats, float]:
         joint = (self.landing @ occupancy).reshape(-1, self.n_states)
-        return np.asarray(
-            (log_shares(joint) - log_shares(joint.sum(axis=0))).ravel() @ self.landing
-        )
+        return (log_shares(joint) - log_shares(joint.sum(axis=0))).ravel() @ self.landing, 0.0
 
 
 def log_shares(mass: Floats) -> Floats:
@@ -129,27 +132,38 @@ class Program:
 
     def curvature(self, total: Total) -> float:
         own = np.abs(total.weights) @ [each.log_weight for each in self.charges]
-        return float(abs(total.functional.temperature) + own)
+        return float(abs(total.functional.heat) + own)
 
-    def gradients(self, policy: Floats, occupancy: Floats) -> list[Floats]:
-        """Of each total."""
-        charged, result = [each.gradient(policy, occupancy) for each in self.charges], []
+    def tangents(self, policy: Floats, occupancy: Floats) -> list[Functional]:
+        """Each total, with tangents in place of its charges."""
+        charged, result = [each.tangent(policy, occupancy) for each in self.charges], []
         for total in self.totals:
-            gradient = total.functional.per_pair(policy)
-            for weight, own in zip(total.weights, charged, strict=True):
-                gradient = gradient + weight * own if weight else gradient
-            result.append(gradient)
+            cost, constant = total.functional.cost, total.functional.constant
+            for weight, (gradient, offset) in zip(total.weights, charged, strict=True):
+                if weight:
+                    cost, constant = cost + weight * gradient, constant + weight * offset
+            result.append(replace(total.functional, cost=cost, constant=constant))
         return result
 
-    def measure(self, choices: Floats) -> tuple[Floats, Floats]:
+    def gradients(self, policy: Floats, occupancy: Floats) -> tuple[list[Floats], Floats]:
+        """Of each total; and the totals less ``occupancy . gradient``."""
+        tangents = self.tangents(policy, occupancy)
+        constants = np.array([each.constant for each in tangents])
+        return [each.gradient(policy) for each in tangents], constants
+
+    def measure(self, choices: Floats, occupancy: Floats | None = None) -> tuple[Floats, Floats]:
         """Each total, and the sum of the sizes of its parts."""
-        occupancy = self.process.visits(policy := self.policy(choices)).occupancy
-        gradients = self.gradients(policy, occupancy)
-        constants = np.array([each.functional.constant for each in self.totals])
+        policy = self.policy(choices)
+        occupancy = self.process.visits(policy).occupancy if occupancy is None else occupancy
+        gradients, constants = self.gradients(policy, occupancy)
         sizes = np.array([inner(occupancy, np.abs(each)) for each in gradients])
         steps = [each.functional.typical() + self.curvature(each) for each in self.totals]
         totals = constants + [inner(occupancy, each) for each in gradients]
-        return totals, np.maximum(sizes, 1e-3 * np.array(steps))
+        sizes = np.maximum(sizes, 1e-3 * np.array(steps))
+        sizes[1:] = np.maximum(
+            sizes[1:], [abs(each.functional.constant) for each in self.totals[1:]]
+        )
+        return totals, np.where(sizes > 0, sizes, 1.0)
 
 
 def normalise(first: Indices, mass: Floats) -> Floats:

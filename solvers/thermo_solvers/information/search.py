@@ -49,19 +49,20 @@ class Search:
             return self._by_alternation()
         return self._by_descent()
 
-    def tolerances(self, choices: Floats) -> Floats:
+    def tolerances(self, sizes: Floats) -> Floats:
         """On the residual, then on each violation."""
         if self.accuracy.absolute is not None:
             return np.full(len(self.program.totals), self.accuracy.absolute)
-        return self.accuracy.relative * self._sizes(choices)
+        return self.accuracy.relative * sizes
 
     def shortfall(self, local: Local) -> float:
-        totals = self.program.measure(local.choices)[0][1:]
+        (_, *rest), sizes = self.program.measure(local.choices)
+        totals = np.array(rest)
         violations = np.where(self.program.equality, np.abs(totals), totals.clip(0))
-        return float((np.append(local.residual, violations) / self.tolerances(local.choices)).max())
+        return float((np.append(local.residual, violations) / self.tolerances(sizes)).max())
 
     def polished(self, choices: Floats, multipliers: Floats) -> Local:
-        descent = Descent(self.program, self.accuracy, self._sizes(choices), self.least)
+        descent = Descent(self.program, self.accuracy, self.sizes(choices), self.least)
         descent.multipliers = multipliers
         slope = descent.solve(choices, self._aims(choices))
         return Local(slope.choices, slope.multipliers, slope.regret)
@@ -71,7 +72,7 @@ class Search:
         program = self.program
         heat = program.curvature(program.totals[0])
         for _ in range(min(steps, DEFAULT_WORK // (self.work + 1) + 1) if heat else 0):
-            (gradient,) = program.gradients(choices, program.process.visits(choices).occupancy)
+            (gradient,), _ = program.gradients(choices, program.process.visits(choices).occupancy)
             cost = gradient - heat * np.log(choices)
             choices = program.process.optimise(cost, heat, Accuracy(relative=1e-12)).policy
             choices = normalise(program.first, choices + self.least)
@@ -79,15 +80,13 @@ class Search:
                 break
         return choices
 
-    def _sizes(self, choices: Floats) -> Floats:
-        constants = [abs(each.functional.constant) for each in self.program.totals]
-        sizes = np.maximum(self.program.measure(choices)[1], [0, *constants[1:]])
-        return np.where(sizes > 0, sizes, 1.0)
+    def sizes(self, choices: Floats) -> Floats:
+        return self.program.measure(choices)[1]
 
     def _aims(self, choices: Floats) -> Floats:
         """On a small program, going well past a default tolerance costs little."""
         is_small = self.work < SMALL_WORK and self.accuracy.absolute is None
-        return self.tolerances(choices) / (1000 if is_small else 2)
+        return self.tolerances(self.sizes(choices)) / (1000 if is_small else 2)
 
     def _goes_on(self, started: int, sweeps: int) -> bool:
         if self.starts is not None:
@@ -140,7 +139,7 @@ class Search:
         return self.rng.permutation(np.unique(self.actions))[:MOST_CONSTANTS]
 
     def _by_descent(self) -> Local:
-        sizes, sweeps = self._sizes(uniform(self.program.first)), 0
+        sizes, sweeps = self.sizes(uniform(self.program.first)), 0
         found: list[tuple[float, Local]] = []
         for started, (choices, multipliers) in enumerate(self._choice_starts(found)):
             if started and not self._goes_on(started, 3 * sweeps):

@@ -1,0 +1,69 @@
+"""Convex costs on the whole occupancy: descend, until a tangent certifies the answer."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.dynamics import state_sums
+from thermo_solvers.first_exit import FirstExit
+from thermo_solvers.information.bounds import tangent_bound
+from thermo_solvers.information.descent import Descent
+from thermo_solvers.information.program import Program, normalise
+from thermo_solvers.information.search import SMALL_WORK, Local, Search
+from thermo_solvers.kernels import Floats
+from thermo_solvers.loops import UnboundedLoopError
+
+ROUND_SWEEPS = 600
+ENDLESS = 1e7  # steps
+
+
+def rounds(
+    search: Search, start: Local | None = None
+) -> Iterator[tuple[Local, float, tuple[Floats, Floats]]]:
+    """Ever better policies, each with the best bound so far and what `Program.measure` gives."""
+    program, accuracy = search.program, search.accuracy
+    choices = _soft_start(program) if start is None else start.choices
+    choices = normalise(program.first, choices + 1e-9)
+    sizes, bound, share = search.sizes(choices), -np.inf, 1 / 3
+    descent = Descent(program, accuracy, sizes, search.least, search.work > SMALL_WORK, True)
+    if start is not None:
+        descent.multipliers = start.multipliers
+    if accuracy.absolute is None and search.work < SMALL_WORK / 10:
+        share = 1e-3  # on a small program, going well past a default tolerance costs little
+    while True:
+        tolerances = search.tolerances(sizes)
+        descent.most_sweeps = descent.sweeps + ROUND_SWEEPS
+        slope = descent.solve(choices, share * tolerances)
+        choices = slope.choices
+        occupancy = program.process.visits(choices, descent.occupancy).occupancy
+        totals, sizes = measured = program.measure(choices, occupancy)
+        _check_bounded(program, choices, occupancy, totals[0])
+        sharp = replace(accuracy, absolute=search.tolerances(sizes)[0] / 20)
+        priced = program.priced(slope.multipliers)
+        bound = max(bound, tangent_bound(priced, choices, sharp, occupancy))
+        yield Local(choices, slope.multipliers, slope.regret), bound, measured
+        share /= 10 if descent.sweeps < descent.most_sweeps else 1
+
+
+def _soft_start(program: Program) -> Floats:
+    """Without the charges, and warm enough that no action is lost."""
+    own, process = program.totals[0].functional, program.process
+    even = process.uniform_policy()
+    heat = max(own.heat, 0.1 * own.typical(), 0.03 * program.curvature(program.totals[0]))
+    cost = own.gradient(even) - heat * np.log(even)
+    try:
+        return process.optimise(cost, heat, Accuracy(relative=1e-3)).policy + 1e-6 * even
+    except UnboundedLoopError:
+        return process.default_policy() + 0.1 * even
+
+
+def _check_bounded(program: Program, choices: Floats, occupancy: Floats, value: float) -> None:
+    """A descent that lingers ever longer, at a steady gain for each step, has no end."""
+    if isinstance(program.process, FirstExit):
+        total, mass = program.totals[0], occupancy.sum()
+        step = total.functional.typical() + program.curvature(total)
+        if mass > ENDLESS and value < -1e-4 * step * mass:
+            state = int(state_sums(program.first, occupancy).argmax())
+            raise UnboundedLoopError(state, occupancy / mass, choices)

@@ -1,0 +1,1 @@
+"""Bellman equations with any convex cost on the choice in each state."""

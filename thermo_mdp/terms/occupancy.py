@@ -1,0 +1,259 @@
+"""Convex costs on the whole occupancy, written in CVXPY."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from thermo_mdp.arrays import as_floats, check_dense
+from thermo_mdp.errors import ModelError, NotConvexError
+from thermo_mdp.models import Model, Usage
+from thermo_mdp.models.history import Unrolled
+from thermo_mdp.policies.labels import aligned
+from thermo_mdp.terms.callbacks import Callback
+from thermo_mdp.terms.differentiation import Tape, has_gradient
+from thermo_mdp.terms.linear import own_copy
+from thermo_mdp.terms.term import Term
+from thermo_solvers.information.program import NoGradientError, Pooling
+from thermo_solvers.kernels import Floats, Integers, inner
+from thermo_solvers.process import Process
+
+# Tangents are taken at an occupancy raised by this share of its mean. Any point gives a valid one,
+# and at a state that is hardly visited the true one is too steep to bound anything.
+FLOOR = 1e-11
+
+
+class OccupancyCost(Term):
+    """``f(occupancy)``, for a convex or concave CVXPY expression.
+
+    Parameters
+    ----------
+    f : takes an (S, A) CVXPY expression: the expected (discounted) visits, summed over stages
+    per_stage : sum f over each stage's occupancy instead
+    of_states : f takes the (S,) visits to states, which is faster, and needs no S x A array
+
+    Examples
+    --------
+    >>> import cvxpy as cp, thermo_mdp as tm
+    >>> wear = OccupancyCost(cp.sum_squares)
+    >>> round(tm.Problem(tm.MDP.one_step(costs=[0, 1]), tm.Minimize(tm.Cost() + wear)).solve().value, 6)
+    0.875
+    """
+
+    default_name = "occupancy_cost"
+
+    def __init__(
+        self,
+        f: Callable[[Any], Any],
+        per_stage: bool = False,
+        *,
+        of_states: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self._f = Callback.of(f, "function", self)
+        self._per_stage, self._of_states = bool(per_stage), bool(of_states)
+
+    def check(self, model: Model) -> None:
+        if self._per_stage and model.horizon is None:
+            raise ModelError(f"{self!r} has per_stage=True, which needs a model with a horizon=.")
+
+    def bend(self, model: Model) -> float | None:
+        expression = self._stated(model)[0]
+        if expression.is_affine():
+            return 0.0
+        if not expression.is_dcp():
+            raise NotConvexError(
+                f"{self!r} is neither convex nor concave by CVXPY's rules. Write x * ln(x) as "
+                "-cvxpy.entr(x), and x * ln(x / y) as cvxpy.rel_entr(x, y)."
+            )
+        return 1.0 if expression.is_convex() else -1.0
+
+    def is_smooth(self, model: Model) -> bool:
+        return has_gradient(self._stated(model)[0])
+
+    def charge(self, unrolled: Unrolled, seen: int) -> "OnOccupancy":
+        model = unrolled.model
+        shared = ("stage",) * (not self._per_stage) + ("action",) * self._of_states
+        pooling = unrolled.pooling(0, shared)
+        pooling = Pooling(pooling.where, (pooling.shape[0], *self._shape(model)))
+        return OnOccupancy(
+            repr(self), pooling, self._function(model), Tape(*self._stated(model)), unrolled.process
+        )
+
+    def evaluate(self, usage: Usage) -> float:
+        return self.mean([(1.0, usage)])
+
+    def mean(self, usages: Iterable[tuple[float, Usage]]) -> float:
+        used = list(usages)
+        self.check(model := used[0][1].model)
+        occupancy = np.asarray(sum(share * usage.per_pair for share, usage in used))
+        if not np.isfinite(occupancy).all():
+            raise ModelError(f"The policy may never end, so {self!r} has no value.")
+        return self.charge(Unrolled.of(model, 0), 0).value(occupancy)
+
+    def _function(self, model: Model) -> Callable[[Any], Any]:
+        return self._f
+
+    def _shape(self, model: Model) -> tuple[int, ...]:
+        return (model.n_states,) if self._of_states else (model.n_states, model.n_actions)
+
+    def _stated(self, model: Model) -> tuple[Any, Any]:
+        import cvxpy as cp
+
+        check_dense(shape := self._shape(model), f"the argument of {self!r}", "Use of_states=True.")
+        variable = cp.Variable(shape, nonneg=True)
+        expression = self._function(model)(variable)
+        if not isinstance(expression, cp.Expression) or expression.size != 1:
+            given = f"shape {expression.shape}" if np.ndim(expression) else repr(expression)
+            raise ModelError(
+                f"The function of {self!r} must return a scalar CVXPY expression, not {given}."
+            )
+        is_unset = any(each.value is None for each in expression.parameters())
+        if is_unset or any(each is not variable for each in expression.variables()):
+            raise ModelError(f"{self!r} may depend only on its argument, and on known numbers.")
+        return expression, variable
+
+
+class StateEntropy(OccupancyCost):
+    """The state occupancy's mass, times the entropy of its normalised form. It is concave.
+
+    Terminal states are never occupied. With ``per_stage``, it is summed over the stages.
+    """
+
+    default_name = "state_entropy"
+
+    def __init__(self, per_stage: bool = False, *, name: str | None = None) -> None:
+        super().__init__(_entropy, per_stage, of_states=True, name=name)
+
+
+class OccupancyKL(OccupancyCost):
+    """The occupancy's mass, times the KL divergence of its normalised form from ``target``'s.
+
+    Parameters
+    ----------
+    target : (S,) or (S, A), in any units; positive wherever a policy has a choice to make
+    """
+
+    default_name = "occupancy_kl"
+
+    def __init__(self, target: Any, per_stage: bool = False, *, name: str | None = None) -> None:
+        super().__init__(_entropy, per_stage, name=name)
+        self._target = own_copy(target, f"The target of {self!r}")
+        self._of_states = self._target.ndim == 1
+
+    def _function(self, model: Model) -> Callable[[Any], Any]:
+        pairs, what = model.pairs, f"The target of {self!r}"
+        target = as_floats(aligned(self._target, what, pairs.states, pairs.actions), what)
+        if target.shape != self._shape(model):
+            raise ModelError(
+                f"{what} has shape {target.shape}. It must be {pairs.shape[-2:-1]} or "
+                f"{pairs.shape[-2:]}."
+            )
+        used = np.zeros(target.size, bool)
+        used[(pairs.positions() // (model.n_actions if self._of_states else 1)) % used.size] = True
+        used = used.reshape(target.shape)
+        if (
+            wrong := np.argwhere(~np.isfinite(target) | (target < 0) | (used & (target == 0)))
+        ).size:
+            place = ", ".join(
+                axis.describe(index)
+                for axis, index in zip((pairs.states, pairs.actions), wrong[0], strict=False)
+            )
+            raise ModelError(
+                f"{what} is {target[tuple(wrong[0])]} at {place}. It must be positive wherever a "
+                "run could go; mix in a little of a uniform target."
+            )
+        surprise = -np.log(target / (target.sum() or 1.0), out=np.zeros(target.shape), where=used)
+        return lambda visits: _expected(surprise, visits) - _entropy(visits)
+
+
+@dataclass(frozen=True, eq=False)
+class OnOccupancy:
+    """The sum of a function over the first axis of the pooled occupancy."""
+
+    term: str
+    pooling: Pooling
+    function: Callable[[Any], Any]
+    tape: Tape
+    process: Process
+
+    @cached_property
+    def log_weight(self) -> float:
+        """From how far it sags near an even spread of the visits, against how far an entropy does."""
+        table, move = self._probe
+        low, middle, high = (self.tape.value(table + share * move) for share in (-1, 0, 1))
+        if not np.isfinite(sag := abs(low + high - 2 * middle)):
+            return 1.0
+        return float(max(sag / (move * move / table).sum(), 1e-3 * abs(middle) / table.sum()))
+
+    @cached_property
+    def _probe(self) -> tuple[Floats, Floats]:
+        size = len(self.pooling.where)
+        table = self.pooling.pool(np.full(size, self.process.rough_mass() / max(size, 1)))[0]
+        table += 1e-100
+        return table, 0.1 * table * np.random.default_rng(0).uniform(-1, 1, table.shape)
+
+    @cached_property
+    def _is_trusted(self) -> bool:
+        """Whether CVXPY's derivatives of these atoms agree with their values."""
+        table, move = self._probe
+        value, gradient = self.tape.tangent(table)
+        low, high = (self.tape.value(table + share * move) for share in (-1e-4, 1e-4))
+        parts = 1e-4 * gradient * move
+        room = 1e-12 * abs(value) + 1e-7 * np.abs(parts).sum() + abs(low + high - 2 * value)
+        return bool(abs((high - low) / 2 - parts.sum()) <= room)
+
+    def value(self, occupancy: Floats) -> float:
+        tables = self.pooling.pool(occupancy)
+        if np.isnan(result := sum(map(self.tape.value, tables))):
+            result = sum(map(self.tape.value, tables + 1e-300))  # the limit, as of 0 * ln(0)
+        if np.isnan(result):
+            raise ModelError(f"{self.term} is nan at this occupancy, which is outside its domain.")
+        return float(result)
+
+    def tangent(self, policy: Floats, occupancy: Floats) -> tuple[Floats, float]:
+        if not self._is_trusted:
+            raise NoGradientError
+        tables, result, offset = self.pooling.pool(occupancy), np.zeros(len(occupancy)), 0.0
+        tables += (FLOOR * tables.mean() + 1e-100) * self._reached + 1e-100
+        for table in tables:
+            value, gradient = self.tape.tangent(table)
+            offset += value - inner(np.ravel(gradient), table.ravel())
+            table[...] = gradient
+        self.pooling.add(1.0, tables, result)
+        return result, offset
+
+    @cached_property
+    def _reached(self) -> Floats:
+        return np.minimum(self.pooling.pool(np.ones(len(self.pooling.where))), 1.0)
+
+    def conic(self, mass: Any, pairs: Integers, scale: float) -> Any:
+        """``scale`` times the value, where ``mass`` is ``scale`` times these pairs' occupancy."""
+        import cvxpy as cp
+        from scipy.sparse import csr_array
+
+        (stages, *shape), where = self.pooling.shape, self.pooling.where[pairs].astype(np.int64)
+        size = int(np.prod(shape))
+        entries = np.full(len(pairs), 1 / scale), (where, np.arange(len(pairs)))
+        pool, total = csr_array(entries, (stages * size, len(pairs))), 0.0
+        for start in range(0, stages * size, size):
+            table = cp.reshape(pool[start : start + size] @ mass, tuple(shape), order="C")
+            total += cp.sum(self.function(cp.nonneg_wrap(table)))
+        return scale * total
+
+
+def _entropy(visits: Any) -> Any:
+    import cvxpy as cp
+
+    # Against the mean rather than the total, both arguments are of one size, as solvers prefer.
+    total = cp.sum(visits)
+    return np.log(visits.size) * total - cp.sum(cp.rel_entr(visits, total / visits.size))
+
+
+def _expected(table: Floats, visits: Any) -> Any:
+    import cvxpy as cp
+
+    return cp.sum(cp.multiply(table, visits))
