@@ -19,5 +19,6 @@ for script in (
     "learning.py",
     "regret.py",
     "information.py",
+    "costs.py",
 ):
     subprocess.run([sys.executable, Path(__file__).with_name(script)], check=True)

@@ -8,6 +8,7 @@ from thermo_mdp.errors import (
     InfeasibleError,
     ModelError,
     NotConvexError,
+    NotIdentifiableWarning,
     SolverError,
     ThermoMDPError,
     TooLargeError,
@@ -18,7 +19,21 @@ from thermo_mdp.estimate import Estimate
 from thermo_mdp.models import MDP, LinearMDP, ModelFamily, Usage
 from thermo_mdp.networks import CausalNetwork, Thermodynamics
 from thermo_mdp.policies import MemoryPolicy, MixturePolicy, Policy
-from thermo_mdp.programs import Problem, RatioResult, Result, evaluate, minimize_information_ratio
+from thermo_mdp.programs import (
+    Fit,
+    Problem,
+    RatioResult,
+    Result,
+    Temperature,
+    TermReport,
+    check_term,
+    estimate_temperature,
+    evaluate,
+    fit,
+    frontier,
+    minimize_information_ratio,
+    plot_frontier,
+)
 from thermo_mdp.simulation import Comparison, Difference, compare
 from thermo_mdp.terms import (
     ChiSquare,
@@ -65,6 +80,7 @@ __all__ = [
     "Expected",
     "FDivergence",
     "FinalCorrelation",
+    "Fit",
     "ImpossibleDataError",
     "InaccurateWarning",
     "InfeasibleError",
@@ -79,6 +95,7 @@ __all__ = [
     "ModelFamily",
     "MutualInformation",
     "NotConvexError",
+    "NotIdentifiableWarning",
     "OccupancyCost",
     "OccupancyKL",
     "Policy",
@@ -90,7 +107,9 @@ __all__ = [
     "Reward",
     "SolverError",
     "StateEntropy",
+    "Temperature",
     "Term",
+    "TermReport",
     "ThermoMDPError",
     "Thermodynamics",
     "TooLargeError",
@@ -102,9 +121,14 @@ __all__ = [
     "Usage",
     "VariationalTerm",
     "agents",
+    "check_term",
     "compare",
+    "estimate_temperature",
     "evaluate",
+    "fit",
+    "frontier",
     "minimize_information_ratio",
+    "plot_frontier",
     "scenarios",
     "thermodynamic_objective",
 ]

@@ -62,5 +62,9 @@ class UndefinedError(ThermoMDPError):
     """A result or policy has no such field."""
 
 
+class NotIdentifiableWarning(UserWarning):
+    """The data do not pin a parameter down."""
+
+
 class InaccurateWarning(UserWarning):
     """A solve stopped before its gap or violation was within tolerance."""

@@ -91,7 +91,7 @@ class Average(Stationary):
         """A slight discount keeps it finite where the policy has several classes."""
         chain = Chain(self.workspace, policy, 1 - 1e-8)
         change = chain.solve(residual - residual.mean(), precision=1e-12)
-        return change - change.mean()
+        return np.asarray(change - change.mean())
 
     def support(self) -> Mask:
         return self.workspace.graph.end_components()[1]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from thermo_solvers.columns import ColumnGeneration
+from thermo_solvers.kernels import Floats
 from thermo_solvers.lagrangian import SHARP, Answer, Column, Lagrangian
 from thermo_solvers.multipliers import ascend, precision_for
 
@@ -12,8 +13,13 @@ from thermo_solvers.multipliers import ascend, precision_for
 HUGE = 1e4
 
 
-def solve_constrained(lagrangian: Lagrangian) -> Answer:
-    """Newton's method where the dual is smooth, and column generation where that fails."""
+def solve_constrained(lagrangian: Lagrangian, near: Floats | None = None) -> Answer:
+    """Newton's method where the dual is smooth, and column generation where that fails.
+
+    ``near`` are the multipliers of a similar program.
+    """
+    if near is not None and (resumed := _resumed(lagrangian, near)):
+        return resumed
     free = np.zeros(len(lagrangian.equality))
     column = lagrangian.minimise(free, precision=precision_for(lagrangian, free))
     if column.loop and not len(free):
@@ -40,6 +46,14 @@ def solve_constrained(lagrangian: Lagrangian) -> Answer:
     if columns.find_feasible():
         columns.improve()
     return columns.answer(lagrangian.best or column)
+
+
+def _resumed(lagrangian: Lagrangian, near: Floats) -> Answer | None:
+    limit = HUGE * lagrangian.natural
+    if not ((np.abs(near) < limit).all() and np.append(1, near) @ lagrangian.temperatures > 0):
+        return None
+    found = ascend(lagrangian, lagrangian.minimise(near))
+    return found if found and (np.abs(found.multipliers) < limit).all() else None
 
 
 def _warmed(lagrangian: Lagrangian, column: Column) -> Column:

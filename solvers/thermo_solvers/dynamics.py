@@ -13,6 +13,7 @@ from thermo_solvers.kernels import (
     in_parallel,
     inlined,
     kernel,
+    pointers,
 )
 
 Csr = tuple[Indices, Indices, Floats]  # indptr, indices, data
@@ -88,6 +89,13 @@ def owners(first: Indices) -> Indices:
 def spread(first: Indices, per_state: Any) -> Any:
     """Give each pair its state's entry."""
     return np.repeat(per_state, first[1:] - first[:-1])
+
+
+def pairs_of(first: Indices, nodes: Integers) -> tuple[Integers, Indices]:
+    """The pairs of these nodes, one node after another, and where each node's begin."""
+    starts = pointers(first[nodes + 1] - first[nodes])
+    shifts = spread(starts, first[nodes].astype(np.int64) - starts[:-1])
+    return np.arange(starts[-1]) + shifts, starts
 
 
 def uniform(first: Indices) -> Floats:

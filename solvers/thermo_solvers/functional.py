@@ -36,7 +36,7 @@ class RowCost(Protocol):
         """On these of its pairs, where each new node draws on one old node."""
 
     def conic(self, mass: Any, pairs: Integers) -> tuple[Any, list[Any]]:
-        """The expected sum in CVXPY, given these pairs' occupancy; and constraints that it needs."""
+        """The expected sum in CVXPY, given these pairs' occupancy; and its constraints."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,7 +96,9 @@ class MDP(Model):
         any other terminating step leads to one extra state, ``"end"``. A time limit is not read:
         pass ``horizon=``. Other ``options`` are those of `MDP`, such as ``discount=``.
         """
-        return MDP(**importers.read_gymnasium(env, **options))
+        arguments = importers.read_gymnasium(env, **options)
+        cells = arguments.pop("cells")
+        return MDP(**arguments)._with(_cells=cells)
 
     @staticmethod
     def from_mdptoolbox(transitions: Any, rewards: Any, **options: Any) -> "MDP":

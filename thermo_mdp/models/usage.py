@@ -15,7 +15,7 @@ from thermo_mdp.policies.pairs import Pairs
 from thermo_solvers.dynamics import normalised
 from thermo_solvers.functional import Functional
 from thermo_solvers.kernels import Floats
-from thermo_solvers.process import Visits
+from thermo_solvers.process import Process, Visits
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +67,15 @@ class Usage:
         return _unrolled(self.model, self.policy, max(memory, self.memory))
 
 
-def usages(model: Model, policy: Policy) -> list[tuple[float, Usage]]:
-    """Each component of the policy in the model, with its weight."""
-    process, result = model.process(), []
+def usages(
+    model: Model,
+    policy: Policy,
+    process: Process | None = None,
+    near: Floats | None = None,
+    precision: float = 1e-12,
+) -> list[tuple[float, Usage]]:
+    """Each component of the policy in the model, with its weight. The rest may save time."""
+    process, result = process or model.process(), []
     for share, table in policy.components:
         if table.memory:
             unrolled, _, occupancy = _unrolled(model, table, table.memory)
@@ -78,7 +84,7 @@ def usages(model: Model, policy: Policy) -> list[tuple[float, Usage]]:
             result.append((share, Usage(model, table, probabilities, Visits(occupancy))))
             continue
         probabilities = checked_weights(model, table)
-        visits = process.visits(probabilities)
+        visits = process.visits(probabilities, near, precision)
         if not visits.reliable:
             raise ModelError(
                 "The policy takes so long to end or to mix, some 1e10 steps or more, that "

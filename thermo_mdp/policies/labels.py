@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -86,6 +87,13 @@ class Labels:
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def spelt(self) -> dict[str, int]:
+        """The index of each label as a file would hold it, with spaces left out."""
+        texts = [normalize("NFC", "".join(str(name).split())) for name in self.names]
+        counts = Counter(texts)
+        return {text: index for index, text in enumerate(texts) if counts[text] == 1}
 
     @cached_property
     def _numeric(self) -> bool:

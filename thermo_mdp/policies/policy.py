@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermo_mdp.arrays import Frozen, as_count, as_distributions, as_floats, as_generator
+from thermo_mdp.arrays import Frozen, as_count, as_distributions, as_floats, as_generator, as_number
 from thermo_mdp.errors import ModelError, UndefinedError
 from thermo_mdp.policies.labels import Labels, adopted, aligned
+from thermo_mdp.policies.observed import Observed
 from thermo_mdp.policies.pairs import Pairs
+from thermo_solvers.dynamics import normalised, uniform
 from thermo_solvers.kernels import Floats, Indices, Integers
 
 if TYPE_CHECKING:
@@ -79,6 +81,29 @@ class Policy(Frozen):
                 f"{pairs.describe_node(wrong[0])}, but actions run from 0 to {n_actions - 1}."
             )
         return cls._on_pairs(pairs, np.ones(chosen.size), None)
+
+    @classmethod
+    def from_data(cls, model: Any, data: Any, *, smoothing: float = 0.0) -> Self:
+        """The share of each action among the choices observed in each state.
+
+        ``data`` is as for `thermo_mdp.fit`; without a stage, one table serves all stages.
+        ``smoothing`` is added to the count of each available action. A state with no choices gets
+        the uniform policy. With few choices in a state, shares overstate the information used.
+
+        >>> import thermo_mdp as tm
+        >>> np.asarray(Policy.from_data(tm.MDP.one_step(costs=[0, 1]), [(0, 1)] * 3 + [(0, 0)]))
+        array([[[0.25, 0.75]]])
+        """
+        if not isinstance(pairs := getattr(model, "pairs", None), Pairs):
+            raise ModelError(
+                f"from_data takes a model and then the data, not {type(model).__name__}."
+            )
+        if as_number(smoothing, "smoothing") < 0:
+            raise ModelError(f"smoothing must not be negative, as {smoothing!r} is.")
+        counts = Observed(data).counts(pairs) + smoothing
+        return cls._on_pairs(
+            pairs, normalised(pairs.first, counts, uniform(pairs.first)), model._idle
+        )
 
     @classmethod
     def _on_pairs(cls, pairs: Pairs, weights: Floats, idle: Indices | None) -> Self:

@@ -24,7 +24,7 @@ from thermo_solvers.kernels import Floats
 from thermo_solvers.lagrangian import Answer, over
 from thermo_solvers.refinement import optimise
 
-RELATIVE = 1e-6
+LOOSENING = 100  # of the relative tolerance, from that of a Bellman solve
 MOST_POLICIES = 2**18
 
 
@@ -32,7 +32,7 @@ def new_search(charged: Charged, accuracy: Accuracy, starts: Any = None, seed: A
     starts = None if starts is None else as_count(starts, "starts")
     # A product of the least chances over all stages must not underflow; nor a long chain stall.
     least = min(10 ** (-250 / charged.model.horizon), 1e-13) if charged.model.horizon else 1e-11
-    accuracy = replace(accuracy, relative=RELATIVE)
+    accuracy = replace(accuracy, relative=LOOSENING * accuracy.relative)
     return Search(
         charged.program,
         accuracy,

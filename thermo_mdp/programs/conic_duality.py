@@ -20,7 +20,7 @@ from thermo_mdp.programs.infeasibility import check_feasible, out_of_reach
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.result import Solved
 from thermo_mdp.programs.statement import Statement
-from thermo_mdp.terms import Minimize
+from thermo_mdp.terms import Constraint, Minimize
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.dynamics import normalised, spread
 from thermo_solvers.first_exit import FirstExit
@@ -96,7 +96,7 @@ class _Judge:
     def against(self, bound: float) -> Answer:
         gap, violation = np.inf, float(self._violations.max(initial=0.0))
         if np.isfinite([self._value, violation]).all():
-            gap = max(abs(self._value - bound), np.abs(self._multipliers) @ self._violations)
+            gap = max(abs(self._value - bound), float(np.abs(self._multipliers) @ self._violations))
         shortfall = max(map(over, [gap, *self._violations], self._tolerances))
         return Answer(
             [], self._value, gap, self._tolerances[0], shortfall, violation, self._multipliers
@@ -145,7 +145,7 @@ def _worth(charged: Charged, choices: Floats, source: Floats) -> float:
 
 def _find_fault(lowered: Lowered, accuracy: Accuracy) -> None:
     """Raise if a constraint's own least value, under those before it, is too great."""
-    statement, earlier = lowered.statement, []
+    statement, earlier = lowered.statement, list[Constraint]()
     for constraint in sorted(statement.constraints, key=lambda each: not statement.is_plain(each)):
         if not statement.is_plain(constraint):
             subject = constraint.excess - constraint.excess.constant

@@ -23,13 +23,11 @@ def infeasibility(lowered: Lowered, accuracy: Accuracy) -> InfeasibleError:
         range(count),
     )
     constraint, excess = lowered.statement.constraints[index], lowered.constraints[index]
-    least = _least(lowered, excess, others, accuracy)
     if excess.curved:
+        least = _least(lowered, excess, others, accuracy)
         earlier = [lowered.statement.constraints[other] for other in others]
         return out_of_reach(constraint, earlier, least - constraint.excess.constant)
-    # A convex total is greatest at a deterministic policy, where ln(policy) is zero. Under other
-    # constraints that is only an upper bound.
-    greatest = -_least(lowered, Functional(-excess.cost, 0, -excess.constant), others, accuracy)
+    least, greatest = span(lowered, excess, others, accuracy)
     if constraint.relation == ">=":
         least, greatest = -greatest, -least
     low, high = least + constraint.right.constant, greatest + constraint.right.constant
@@ -41,6 +39,17 @@ def infeasibility(lowered: Lowered, accuracy: Accuracy) -> InfeasibleError:
         f"{low:.9g} to {high:.9g}.",
         (low, high),
     )
+
+
+def span(
+    lowered: Lowered, total: Functional, constraints: list[int], accuracy: Accuracy
+) -> tuple[float, float]:
+    """The least and the greatest that a total can be, under these constraints."""
+    # A convex total is greatest at a deterministic policy, where ln(policy) is zero. Under other
+    # constraints that is only an upper bound.
+    opposite = Functional(-total.cost, 0, -total.constant)
+    least, lowest = (_least(lowered, each, constraints, accuracy) for each in (total, opposite))
+    return least, -lowest
 
 
 def out_of_reach(constraint: Constraint, others: list[Constraint], least: float) -> InfeasibleError:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +9,17 @@ import numpy as np
 from thermo_mdp.errors import InfeasibleError, ModelError, UnboundedError
 from thermo_mdp.models.criterion import check_communicating
 from thermo_mdp.policies import MixturePolicy, Policy
+from thermo_mdp.programs.start import Start
 from thermo_mdp.programs.statement import Statement
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.average import Average
 from thermo_solvers.dynamics import spread
 from thermo_solvers.first_exit import FirstExit
 from thermo_solvers.functional import Functional
-from thermo_solvers.information.search import Local
 from thermo_solvers.kernels import Floats, Mask
 from thermo_solvers.lagrangian import Lagrangian
 from thermo_solvers.loops import FreeTrapError, UnboundedLoopError
-from thermo_solvers.process import Blend, Process
+from thermo_solvers.process import Blend
 
 
 class Quotient(NamedTuple):
@@ -29,18 +28,6 @@ class Quotient(NamedTuple):
     weight: float
     regret: Functional
     gain: Functional
-
-
-@dataclass
-class Start:
-    """Where a solve may start, and where it leaves off for the next program like it."""
-
-    process: Process | None = None
-    values: Floats | None = None
-    policy: Floats | None = None
-    occupancy: Floats | None = None
-    multipliers: Floats | None = None
-    local: Local | None = None
 
 
 class Lowered:

@@ -15,13 +15,14 @@ from thermo_mdp.models.history import Memory
 from thermo_mdp.networks import CausalNetwork
 from thermo_mdp.networks.unrolling import outline
 from thermo_mdp.policies import MemoryPolicy, Policy
-from thermo_mdp.programs.lowered import Lowered, Start
+from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.result import Result
 from thermo_mdp.programs.routes import ROUTES, Route, by_solver, solved
+from thermo_mdp.programs.start import Start
 from thermo_mdp.programs.statement import Statement
 from thermo_mdp.terms import Constraint, Objective
 from thermo_mdp.terms.probing import check_tangent, spot_check
-from thermo_solvers.accuracy import Accuracy
+from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy
 
 
 class Problem(Frozen):
@@ -94,10 +95,11 @@ class Problem(Frozen):
     def _solve(
         self, start: Start, method: str = "auto", tol: float | None = None,
         time_limit: float | None = None, options: dict[str, Any] | None = None,
+        relative: float = DEFAULT_RELATIVE,
     ) -> Result:  # fmt: skip
         started, options = time.perf_counter(), options or {}
         deadline = started + (_positive(time_limit, "time_limit") or float("inf"))
-        accuracy = Accuracy(_positive(tol, "tol"), deadline=deadline)
+        accuracy = Accuracy(_positive(tol, "tol"), relative, deadline)
         route, lowered = self._route(method, options), self._lowered(start)
         with lowered.named_errors():
             found = solved(lowered, route.solve(lowered, accuracy, **options))
@@ -161,6 +163,11 @@ class Problem(Frozen):
 
     def __repr__(self) -> str:
         return f"Problem({self.model!r}, {self.objective!r}, {list(self.constraints)})"
+
+    def _restated(self, objective: Objective, constraints: tuple[Constraint, ...]) -> "Problem":
+        """Another program on this model and structure, which reuses the terms' forms."""
+        statement = self._statement.restated(objective, constraints)
+        return self._with(objective=objective, constraints=constraints, _statement=statement)
 
     def _lowered(self, start: Start | None = None) -> Lowered:
         if bare := self._statement.formless():

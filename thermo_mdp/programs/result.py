@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from thermo_mdp.arrays import Frozen
-from thermo_mdp.errors import UndefinedError
+from thermo_mdp.errors import ModelError, UndefinedError
+from thermo_mdp.figures import html_table
 from thermo_mdp.models import Model, Usage
 from thermo_mdp.models.usage import usages
 from thermo_mdp.networks import CausalNetwork, Thermodynamics
@@ -183,6 +184,58 @@ class Result(Frozen):
         ends = {"start": bath.energies[:, bath.start], "end": bath.energies[:, bath.end]}
         return self.network().thermodynamics(steps, **ends, beta=bath.beta, **options)
 
+    def plot(self, *, stage: int | None = None, shape: tuple[int, int] | None = None) -> Any:
+        """A figure of the values (if states have them), the policy and the occupancy.
+
+        A grid is drawn as a map: one from `scenarios` or Gymnasium, any model whose states are
+        labelled (row, column), or one whose states run row by row through ``shape``. With a
+        horizon and no ``stage``, values are the first stage's, and the rest covers all stages.
+        """
+        from thermo_mdp.programs.plots import Picture
+
+        return Picture(self, stage, shape).figure()
+
+    def plot_values(self, ax: Any = None, **options: Any) -> Any:
+        """One panel of `plot`, with the same options. Returns the Axes."""
+        return self._panel("values", ax, **options)
+
+    def plot_policy(self, ax: Any = None, **options: Any) -> Any:
+        """On a map, arrows show the mean move, and colours the entropy of the choice."""
+        return self._panel("policy", ax, **options)
+
+    def plot_occupancy(self, ax: Any = None, **options: Any) -> Any:
+        return self._panel("occupancy", ax, **options)
+
+    def _panel(self, name: str, ax: Any, stage: int | None = None, shape: Any = None) -> Any:
+        from thermo_mdp.programs.plots import Picture
+
+        return getattr(Picture(self, stage, shape), name)(ax)
+
+    def __str__(self) -> str:
+        heading, rows = self._summary()
+        width = max(len(name) for name, _ in rows)
+        return "\n".join([heading, *(f"  {name:{width}}  {text}" for name, text in rows)])
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._summary())
+
+    def _summary(self) -> tuple[str, list[tuple[str, str]]]:
+        statement = self._statement
+        gap = "no bound is known" if self.gap is None else f"{self.gap:.2g}"
+        rows = [("status", self.status), ("value", f"{self.value:.9g}"), ("gap", gap)]
+        rows += [("violation", f"{self.violation:.2g}")] * bool(statement.constraints)
+        rows.append(("route", f"{self.route}, in {self.seconds:.2g} s"))
+        try:
+            rows += [(name, f"{value:.7g}") for name, value in self.terms.items()]
+        except ModelError as error:
+            rows.append(("terms", str(error)))
+        for constraint, dual in zip(statement.constraints, self._multipliers, strict=False):
+            rows.append(
+                ("subject to", f"{constraint!r}" + f", dual {dual + 0:.6g}" * (not np.isnan(dual)))
+            )
+        rows += [("assumes", each) for each in self.assumptions]
+        return f"{statement.objective!r} on {self.model!r}", rows
+
     def __repr__(self) -> str:
         gap = None if self.gap is None else f"{self.gap:.2g}"
         return (
@@ -196,7 +249,10 @@ class Result(Frozen):
 
     @cached_property
     def _terms(self) -> dict[str, float]:
-        return {name: term.mean(self._usages) for name, term in self._statement.terms.items()}
+        statement = self._statement
+        return {
+            name: statement.value_of(term, self._usages) for name, term in statement.terms.items()
+        }
 
     @property
     def _probabilities(self) -> Floats:

@@ -36,8 +36,9 @@ class Route:
 
 
 def by_bellman(lowered: Lowered, accuracy: Accuracy) -> Answer:
-    objective = lowered.objective
-    found = minimise(lowered.process, objective, accuracy)
+    objective, start = lowered.objective, lowered.start
+    found = minimise(lowered.process, objective, accuracy, start.values, start.policy)
+    start.values, start.policy = found.values, found.policy
     is_loose = found.gap > 20 * DEFAULT_RELATIVE * abs(found.value) and accuracy.absolute
     if is_loose or found.gap > found.tolerance:
         found = _with_own_values(lowered, found)
@@ -59,10 +60,16 @@ def _with_own_values(lowered: Lowered, found: Solution) -> Solution:
 
 
 def by_multipliers(lowered: Lowered, accuracy: Accuracy) -> Answer:
+    lagrangian, start = lowered.lagrangian(accuracy), lowered.start
+    lagrangian.values, lagrangian.policy = start.values, start.policy
+    lagrangian.occupancy = start.occupancy
     try:
-        return solve_constrained(lowered.lagrangian(accuracy))
+        answer = solve_constrained(lagrangian, start.multipliers)
     except InfeasibleProgramError:
         raise infeasibility(lowered, accuracy) from None
+    start.values, start.policy = lagrangian.values, lagrangian.policy
+    start.occupancy, start.multipliers = lagrangian.occupancy, answer.multipliers
+    return answer
 
 
 def by_solver(
@@ -146,7 +153,7 @@ ROUTES = (
     Route(
         "descent",
         "a smooth cost on the whole occupancy is convex, so quasi-Newton steps on the policy reach "
-        "the optimum, and its tangent certifies that; Clarabel takes over a small program that stalls",
+        "the optimum, and its tangent certifies that; Clarabel takes over if a small one stalls",
         lambda statement: statement.is_charged and not statement.is_informational,
         by_descent_or_clarabel,
     ),

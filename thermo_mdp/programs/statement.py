@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thermo_mdp.errors import ModelError
-from thermo_mdp.models import Model
+from thermo_mdp.models import Model, Usage
 from thermo_mdp.programs.structure import Shape, Structure, check_stationary
 from thermo_mdp.terms import Constraint, EntropicForm, Expression, Objective, Term
 from thermo_mdp.terms.row_costs import Rows
@@ -22,6 +22,7 @@ class Statement:
     def __init__(
         self, model: Model, objective: Objective, constraints: Sequence[Constraint],
         memory: Any = None, sensor: Any = None,
+        known: dict[Term, EntropicForm | None] | None = None,
     ) -> None:  # fmt: skip
         self.model, self.objective, self.constraints = model, objective, tuple(constraints)
         self.expressions = [objective.expression * objective.sign]
@@ -31,12 +32,30 @@ class Statement:
         ratios = [form for term in stated if (form := term.ratio_form())]
         self._inner = [side for form in ratios for side in (form.regret, form.gain)]
         self.terms = by_name(stated + [term for each in self._inner for _, term in each.parts])
-        self._forms = {name: _checked_form(term, model) for name, term in self.terms.items()}
+        self._seen, self._known = (memory, sensor), {} if known is None else known
+        for term in self.terms.values():
+            if term not in self._known:
+                self._known[term] = _checked_form(term, model)
+        self._forms = {name: self._known[term] for name, term in self.terms.items()}
         self._bends = {id(term): term.bend(model) for term in stated if term.is_charged}
         self.structure = Structure.of(model, stated, memory, sensor)
         check_stationary(
             model, [term for each in self.expressions for _, term in self.charged(each)]
         )
+
+    def restated(self, objective: Objective, constraints: Sequence[Constraint]) -> "Statement":
+        return Statement(self.model, objective, constraints, *self._seen, self._known)
+
+    def value_of(self, term: Term, usages: list[tuple[float, Usage]]) -> float:
+        """As `Term.mean`, without working out the term's form again."""
+        form = self._known[term]
+        if (
+            form is None
+            or type(term).evaluate is not Term.evaluate
+            or type(term).mean is not Term.mean
+        ):
+            return term.mean(usages)
+        return sum(share * form.total(usage) for share, usage in usages) + 0.0
 
     def charged(self, expression: Expression) -> list[tuple[float, Term]]:
         """The parts that have a weight, and depend on the whole occupancy."""

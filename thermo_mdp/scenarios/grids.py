@@ -26,7 +26,7 @@ def grid(n: int, *, blocked: float = 0.0, seed: int = 0, **options: Any) -> MDP:
     MDP(100 states, 4 actions, discounted, discount 0.99)
     """
     rng = as_generator(seed)
-    neighbours = neighbours_of(_open_cells(n, blocked, rng))
+    neighbours = neighbours_of(is_open := _open_cells(n, blocked, rng))
     size = len(neighbours)
     successors = neighbours[:, np.array([[0, 1, 3], [1, 2, 0], [2, 3, 1], [3, 0, 2]])].reshape(
         -1, 3
@@ -38,7 +38,8 @@ def grid(n: int, *, blocked: float = 0.0, seed: int = 0, **options: Any) -> MDP:
         "terminal_states": [size - 1],
         "actions": list(MOVES),
     }
-    return MDP(matrix_of(successors, [0.8, 0.1, 0.1], size), **fixed | with_discount(options))
+    model = MDP(matrix_of(successors, [0.8, 0.1, 0.1], size), **fixed | with_discount(options))
+    return model._with(_cells=np.argwhere(is_open))
 
 
 def linear_grid(n: int, *, cost: float = 1.0, **options: Any) -> LinearMDP:
@@ -48,14 +49,15 @@ def linear_grid(n: int, *, cost: float = 1.0, **options: Any) -> LinearMDP:
     >>> linear_grid(10)
     LinearMDP(100 states, 100 actions, first exit)
     """
-    neighbours = neighbours_of(_open_cells(n, 0.0, np.random.default_rng(0)))
+    neighbours = neighbours_of(is_open := _open_cells(n, 0.0, np.random.default_rng(0)))
     size = len(neighbours)
     fixed: dict[str, Any] = {
         "costs": np.full(size, cost),
         "initial": 0,
         "terminal_states": [size - 1],
     }
-    return LinearMDP(matrix_of(neighbours, [0.25] * 4, size), **fixed | options)
+    model = LinearMDP(matrix_of(neighbours, [0.25] * 4, size), **fixed | options)
+    return model._with(_cells=np.argwhere(is_open))
 
 
 def _open_cells(n: int, blocked: float, rng: np.random.Generator) -> Mask:

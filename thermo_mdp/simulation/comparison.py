@@ -7,6 +7,7 @@ import numpy as np
 
 from thermo_mdp.arrays import Frozen, as_number
 from thermo_mdp.errors import ModelError
+from thermo_mdp.figures import new_figure
 from thermo_mdp.policies.labels import Labels
 from thermo_mdp.simulation import plots
 from thermo_mdp.simulation.runs import METRICS
@@ -159,7 +160,7 @@ class Comparison(Frozen):
     def plot(self) -> Any:
         """A matplotlib Figure of `plot_regret` and, if the truth is a member, `plot_posterior`."""
         drawings = [self.plot_regret, self.plot_posterior][: 1 if self.truths[0] is None else 2]
-        figure, axes = plots.new_figure(len(drawings))
+        figure, axes = new_figure(len(drawings))
         for draw, own in zip(drawings, axes, strict=True):
             draw(own)
         plots.share_legend(axes)

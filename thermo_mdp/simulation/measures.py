@@ -9,6 +9,7 @@ from thermo_mdp.models import MDP, ModelFamily
 from thermo_mdp.models.usage import usages
 from thermo_mdp.policies import Policy
 from thermo_mdp.terms import EntropicForm, Expression, Term
+from thermo_solvers.dynamics import pairs_of, state_sums
 from thermo_solvers.kernels import Floats
 from thermo_solvers.learning.episodes import Record
 from thermo_solvers.learning.tables import Tables
@@ -26,7 +27,7 @@ class Measures:
             term.check(family.models[0])
         forms = [term.entropic_form(family.mean_model()) for term in self._terms]
         self.needs_policies = any(form is None for form in forms)
-        self.needs_chances = any(form is not None and form.log_weight for form in forms)
+        self.needs_chances = any(form is not None and form.bend for form in forms)
 
     def spent(self, truth: MDP, record: Record, beliefs: Floats, policies: list[Any]) -> Floats:
         """(columns, episodes). ``beliefs`` are the log weights before each episode."""
@@ -72,14 +73,15 @@ class _Run:
         tables: Tables = self.family._members.seen.tables
         pairs, states = self.record.pairs[episodes], self.record.states[episodes]
         episode, stage = np.nonzero(pairs >= 0)
-        if form.log_weight:
+        if form.bend:
             # The mean over what it might have done is steadier than what it did, and just as fair.
             chances = self.record.chances[episodes][episode, stage]
-            step, place = np.nonzero(chances)
-            episode, stage, chance = episode[step], stage[step], chances[step, place]
-            first = self.truth.pairs.first[stage * self.truth.n_states + states[episode, stage]]
-            per_pair = form.per_pair.take(first + place, mode="clip")
-            amounts = chance * (per_pair + form.log_weight * np.log(chance))
+            is_told, amounts = ~np.isnan(chances).any(axis=1), np.full(len(stage), np.nan)
+            nodes = (stage * self.truth.n_states + states[episode, stage])[is_told]
+            places, first = pairs_of(self.truth.pairs.first, nodes)
+            chances = chances[is_told][np.arange(chances.shape[1]) < np.diff(first)[:, None]]
+            per_pair = form.functional().taken(places, first).per_pair(chances)
+            amounts[is_told] = state_sums(first, chances * np.where(chances > 0, per_pair, 0.0))
         else:
             amounts = form.per_pair[stage * tables.pair_stride + pairs[episode, stage]]
         totals = np.bincount(episode, amounts * tables.discount**stage, len(pairs))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import optional_module
+from thermo_mdp.figures import legend, own_axes
 from thermo_mdp.simulation.statistics import half_width
 from thermo_solvers.kernels import Floats
 
@@ -12,15 +12,8 @@ LINES = "-", "--", ":", "-."
 MOST_MARKERS = 25
 
 
-def new_figure(panels: int) -> tuple[Any, list[Any]]:
-    pyplot = optional_module("matplotlib.pyplot", "plot")
-    size = 5.5 * panels, 4
-    figure, axes = pyplot.subplots(1, panels, figsize=size, layout="constrained", squeeze=False)
-    return figure, list(axes[0])
-
-
 def by_episode(scores: dict[str, Floats], label: str, ax: Any) -> Any:
-    ax = new_figure(1)[1][0] if ax is None else ax
+    ax = own_axes(ax)
     lines = []
     for index, runs in enumerate(scores.values()):
         mean, width = runs.mean(axis=0), half_width(runs, 0.95)
@@ -37,11 +30,7 @@ def by_episode(scores: dict[str, Floats], label: str, ax: Any) -> Any:
         lines.append(line)
     ax.set(xlabel="episode", ylabel=label)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    # Names are set afterwards, so that a leading underscore or a dollar sign stays as it is.
-    for text, name in zip(
-        ax.legend(lines, ["agent"] * len(lines)).get_texts(), scores, strict=True
-    ):
-        text.set(text=name, parse_math=False, usetex=False)
+    legend(ax, lines, scores)
     return ax
 
 

@@ -18,7 +18,9 @@ def has_gradient(expression: Any) -> bool:
     if expression.is_affine():
         return True
     is_round = isinstance(expression, cp.Pnorm) and 1 < expression.p < np.inf
-    is_smooth = is_round or isinstance(expression, type(cp.huber(0.0))) or expression.is_atom_smooth()
+    is_smooth = (
+        is_round or isinstance(expression, type(cp.huber(0.0))) or expression.is_atom_smooth()
+    )
     return is_smooth and all(map(has_gradient, expression.args))
 
 

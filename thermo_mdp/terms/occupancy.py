@@ -37,12 +37,13 @@ class OccupancyCost(Term):
     Examples
     --------
     >>> import cvxpy as cp, thermo_mdp as tm
-    >>> wear = OccupancyCost(cp.sum_squares)
-    >>> round(tm.Problem(tm.MDP.one_step(costs=[0, 1]), tm.Minimize(tm.Cost() + wear)).solve().value, 6)
+    >>> model, wear = tm.MDP.one_step(costs=[0, 1]), OccupancyCost(cp.sum_squares)
+    >>> round(tm.Problem(model, tm.Minimize(tm.Cost() + wear)).solve().value, 6)
     0.875
     """
 
     default_name = "occupancy_cost"
+    _steepness: float | None = None  # as a multiple of an entropy's, where that is known
 
     def __init__(
         self,
@@ -80,7 +81,12 @@ class OccupancyCost(Term):
         pooling = unrolled.pooling(0, shared)
         pooling = Pooling(pooling.where, (pooling.shape[0], *self._shape(model)))
         return OnOccupancy(
-            repr(self), pooling, self._function(model), Tape(*self._stated(model)), unrolled.process
+            repr(self),
+            pooling,
+            self._function(model),
+            Tape(*self._stated(model)),
+            unrolled.process,
+            self._steepness,
         )
 
     def evaluate(self, usage: Usage) -> float:
@@ -124,6 +130,7 @@ class StateEntropy(OccupancyCost):
     """
 
     default_name = "state_entropy"
+    _steepness = 1.0
 
     def __init__(self, per_stage: bool = False, *, name: str | None = None) -> None:
         super().__init__(_entropy, per_stage, of_states=True, name=name)
@@ -138,6 +145,7 @@ class OccupancyKL(OccupancyCost):
     """
 
     default_name = "occupancy_kl"
+    _steepness = 1.0
 
     def __init__(self, target: Any, per_stage: bool = False, *, name: str | None = None) -> None:
         super().__init__(_entropy, per_stage, name=name)
@@ -179,10 +187,13 @@ class OnOccupancy:
     function: Callable[[Any], Any]
     tape: Tape
     process: Process
+    steepness: float | None
 
     @cached_property
     def log_weight(self) -> float:
-        """From how far it sags near an even spread of the visits, against how far an entropy does."""
+        """From how far it sags near an even spread of visits, against how far an entropy does."""
+        if self.steepness is not None:
+            return self.steepness
         table, move = self._probe
         low, middle, high = (self.tape.value(table + share * move) for share in (-1, 0, 1))
         if not np.isfinite(sag := abs(low + high - 2 * middle)):
@@ -197,13 +208,17 @@ class OnOccupancy:
         return table, 0.1 * table * np.random.default_rng(0).uniform(-1, 1, table.shape)
 
     @cached_property
-    def _is_trusted(self) -> bool:
+    def is_trusted(self) -> bool:
         """Whether CVXPY's derivatives of these atoms agree with their values."""
         table, move = self._probe
         value, gradient = self.tape.tangent(table)
         low, high = (self.tape.value(table + share * move) for share in (-1e-4, 1e-4))
         parts = 1e-4 * gradient * move
-        room = 1e-12 * abs(value) + 1e-7 * np.abs(parts).sum() + abs(low + high - 2 * value)
+        room = (
+            1e-12 * (abs(value) + self.log_weight * table.sum())
+            + 1e-7 * np.abs(parts).sum()
+            + abs(low + high - 2 * value)
+        )
         return bool(abs((high - low) / 2 - parts.sum()) <= room)
 
     def value(self, occupancy: Floats) -> float:
@@ -215,7 +230,7 @@ class OnOccupancy:
         return float(result)
 
     def tangent(self, policy: Floats, occupancy: Floats) -> tuple[Floats, float]:
-        if not self._is_trusted:
+        if not self.is_trusted:
             raise NoGradientError
         tables, result, offset = self.pooling.pool(occupancy), np.zeros(len(occupancy)), 0.0
         tables += (FLOOR * tables.mean() + 1e-100) * self._reached + 1e-100
@@ -233,6 +248,7 @@ class OnOccupancy:
     def conic(self, mass: Any, pairs: Integers, scale: float) -> Any:
         """``scale`` times the value, where ``mass`` is ``scale`` times these pairs' occupancy."""
         import cvxpy as cp
+        from cvxpy.atoms.affine.wraps import nonneg_wrap
         from scipy.sparse import csr_array
 
         (stages, *shape), where = self.pooling.shape, self.pooling.where[pairs].astype(np.int64)
@@ -241,7 +257,7 @@ class OnOccupancy:
         pool, total = csr_array(entries, (stages * size, len(pairs))), 0.0
         for start in range(0, stages * size, size):
             table = cp.reshape(pool[start : start + size] @ mass, tuple(shape), order="C")
-            total += cp.sum(self.function(cp.nonneg_wrap(table)))
+            total += cp.sum(self.function(nonneg_wrap(table)))
         return scale * total
 
 

@@ -115,7 +115,8 @@ class FDivergence(_PerState):
     --------
     >>> import thermo_mdp as tm
     >>> kl = FDivergence(lambda t: t * np.log(t), lambda t: np.log(t) + 1)
-    >>> round(tm.Problem(tm.MDP.one_step(costs=[0, 1]), tm.Minimize(tm.Cost() + kl)).solve().value, 6)
+    >>> model = tm.MDP.one_step(costs=[0, 1])
+    >>> round(tm.Problem(model, tm.Minimize(tm.Cost() + kl)).solve().value, 6)
     0.379885
     """
 

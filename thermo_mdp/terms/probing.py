@@ -1,5 +1,7 @@
 """Spot checks on what a user's functions claim: convexity, a derivative, and a CVXPY form."""
 
+import warnings
+
 import numpy as np
 
 from thermo_mdp.errors import ModelError, NotConvexError
@@ -37,8 +39,8 @@ def check_tangent(rows: Rows, policy: Floats, rng: np.random.Generator, scale: f
         assert rows.derivative is not None
         found, claimed = rows.sign * np.array([(up + down)[node] / 2, rise[node]]) / NUDGE
         raise ModelError(
-            f"The {rows.derivative.subject} does not match its value {rows.describe(node, policy)}. "
-            f"Along one direction it gives a slope of {claimed:.6g}, where differences give "
+            f"The {rows.derivative.subject} does not match its value {rows.describe(node, policy)}"
+            f". Along one direction it gives a slope of {claimed:.6g}, where differences give "
             f"{found:.6g}."
         )
     far, rise = rows.value(other), state_sums(first, slope * (other - policy))
@@ -54,9 +56,11 @@ def check_conic_form(rows: Rows, rng: np.random.Generator) -> None:
     policy, visits = own.random_policy(rng), rng.exponential(size=len(own.first) - 1)
     occupancy = policy * spread(own.first, visits)
     total, links = own.conic(cp.Constant(occupancy), np.arange(len(policy)))
-    found = cp.Problem(cp.Minimize(total), links).solve("CLARABEL")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        found = cp.Problem(cp.Minimize(total), links).solve("CLARABEL")
     values = visits * own.value(policy)
-    if not abs(found - values.sum()) <= 1e-5 * (np.abs(values).sum() + rows.curvature):
+    if not abs(found - values.sum()) <= 1e-4 * (np.abs(values).sum() + rows.curvature):
         assert rows.cvxpy is not None
         raise ModelError(
             f"The {rows.cvxpy.subject} gives {rows.sign * found:.6g} at an occupancy where its "

@@ -11,8 +11,8 @@ from thermo_mdp.arrays import check_dense
 from thermo_mdp.errors import ModelError
 from thermo_mdp.policies.pairs import Pairs
 from thermo_mdp.terms.callbacks import TINY, Callback
-from thermo_solvers.dynamics import normalised, owners, spread, state_sums
-from thermo_solvers.kernels import Floats, Indices, Integers, pointers
+from thermo_solvers.dynamics import normalised, owners, pairs_of, state_sums
+from thermo_solvers.kernels import Floats, Indices, Integers
 
 SAMPLED_PAIRS = 1500
 LEAST = 1e-100  # a probability of zero has the slope of this one
@@ -85,9 +85,7 @@ class Rows(ABC):
             return self
         wanted = max(SAMPLED_PAIRS * len(nodes) // len(self.origin), 8)
         nodes = nodes[np.linspace(0, len(nodes), wanted, endpoint=False).astype(int)]
-        first = pointers(counts[nodes])
-        shifts = spread(first, self.first[nodes].astype(np.int64) - first[:-1])
-        return self.taken(np.arange(first[-1]) + shifts, first)
+        return self.taken(*pairs_of(self.first, nodes))
 
     def random_policy(self, rng: np.random.Generator, sharpness: float = 1.0) -> Floats:
         mass = rng.random(len(self.origin)) + 1e-3

@@ -36,6 +36,9 @@ class EntropicForm:
         """Positive if it is convex, and negative if concave."""
         return self.log_weight if self.rows is None else self.rows.sign
 
+    def total(self, usage: Usage) -> float:
+        return usage.expected(self.functional()) + self.offset(usage.model)
+
     def offset(self, model: Model) -> float:
         return 0.0 if self.ended is None else float((model.initial * self.ended).sum())
 
@@ -117,7 +120,7 @@ class Term(Expression):
         """The term's value for a policy in a model."""
         if (form := self.entropic_form(usage.model)) is None:
             raise ModelError(f"{self!r} defines neither evaluate nor entropic_form.")
-        return usage.expected(form.functional()) + form.offset(usage.model)
+        return form.total(usage)
 
     def mean(self, usages: Iterable[tuple[float, Usage]]) -> float:
         """The value for a mixture, given each component's weight and usage."""

@@ -17,7 +17,6 @@ from thermo_solvers.information.program import Program, Variational
 from thermo_solvers.information.quasi_newton import Point, minimise
 from thermo_solvers.kernels import Floats
 from thermo_solvers.lagrangian import InfeasibleProgramError, Lagrangian
-from thermo_solvers.multipliers import ascend
 
 # Each action keeps this share in a reference, so that it can come back.
 FLOOR = 1e-14
@@ -160,11 +159,7 @@ class Alternation:
         process, equality = self._program.process, self._program.equality
         lagrangian = Lagrangian(process, functionals[0], functionals[1:], equality, sharp)
         try:
-            is_smooth = np.append(1, self.multipliers) @ self.temperatures > 0
-            answer = (
-                ascend(lagrangian, lagrangian.minimise(self.multipliers)) if is_smooth else None
-            )
-            answer = answer or solve_constrained(lagrangian)
+            answer = solve_constrained(lagrangian, self.multipliers)
         except InfeasibleProgramError:
             return None
         if (

@@ -59,8 +59,17 @@ def read_gymnasium(env: Any, **options: Any) -> dict[str, Any]:
         "initial": np.pad(initial, (0, extra)),
         "terminal_states": np.pad(terminal, (0, extra), constant_values=True),
         "states": [*states.names, "end"] if extra else states.names,
+        "cells": _cells(core, n_states, extra),
         **options,
     }
+
+
+def _cells(core: Any, n_states: int, extra: int) -> Any:
+    """FrozenLake has a ``desc`` and CliffWalking a ``shape``, with a state for each cell."""
+    shape = getattr(core, "shape", None) or np.shape(getattr(core, "desc", ()))
+    if not (isinstance(shape, tuple) and len(shape) == 2 and shape[0] * shape[1] == n_states):
+        return None
+    return np.pad(np.argwhere(np.ones(shape)), ((0, extra), (0, 0)), constant_values=-1)
 
 
 def _tabular_core(env: Any) -> Any:

@@ -1,0 +1,191 @@
+"""The top of a likelihood, and how far each parameter can move from it.
+
+A parameter is its unit times sinh of a coordinate: like a logarithm, but able to change sign.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from thermo_mdp.programs.likelihood import Likelihood
+from thermo_solvers.kernels import Floats
+
+STEP = 1e-4  # of a coordinate, for differences
+FARTHEST = 12.0  # about 10,000 times the size that the search began with
+RIDGE, FLAT = 2e-4, 1e-6
+MOST_CLIMBS = 5
+
+
+class Finding(NamedTuple):
+    standard_error: float
+    interval: tuple[float, float]
+    fault: str | None = None
+
+
+class Surface:
+    """The first ``count`` of the values are free."""
+
+    def __init__(self, likelihood: Likelihood, start: Floats, limits: Floats, count: int) -> None:
+        self._likelihood, self._limits, self._count = likelihood, limits[:count], count
+        self.best = start
+        self._higher: Floats | None = None
+        for index in range(min(count, len(start) - 1)):
+            self._rescale(index)
+        self._units = np.where(self.best != 0, np.abs(self.best), 1.0)[:count] / 10
+        self._box = np.arcsinh(self._limits.T / self._units).clip(-FARTHEST, FARTHEST)
+        self._move_to(self._climb(np.arcsinh(self.best[:count] / self._units)))
+
+    def findings(self, level: float) -> list[Finding]:
+        """A profile may come upon a higher top, and then all begin again from there."""
+        from scipy.special import ndtri
+
+        for _ in range(MOST_CLIMBS):
+            top, self._higher = self._top, None
+            result = self._findings(float(ndtri((1 + level) / 2)))
+            if self._higher is None:
+                break
+            self._move_to(self._climb(self._higher))
+            if self._top is top:
+                break
+        return result
+
+    def _move_to(self, top: Floats) -> None:
+        self._top, self.best = top, self._values(top)
+        self._height, self._higher = self._likelihood.log(self.best), None
+
+    def _values(self, point: Floats) -> Floats:
+        own = (self._units * np.sinh(point)).clip(*self._limits.T)
+        return np.append(own, self.best[self._count :])
+
+    def _rescale(self, index: int) -> None:
+        """By tens, while that helps. Far too cold a program gives the data no chance at all."""
+        likelihood = self._likelihood
+        for factor in (0.1, 10.0):
+            trial = self.best.copy()
+            for _ in range(12 if factor < 1 else 3):
+                trial[index] *= factor
+                if not self._limits[index, 0] <= trial[index] <= self._limits[index, 1]:
+                    break
+                rise = likelihood.log(trial) - likelihood.log(self.best)
+                if rise > 1e-3:
+                    self.best = trial.copy()
+                elif not (factor < 1 and likelihood.impossible(trial)):
+                    break
+
+    def _slopes(
+        self, function: Callable[[Floats], Floats], point: Floats, free: list[int]
+    ) -> Floats:
+        """Central differences; on one side only at a bound, or where the program fails."""
+        centre, columns = function(self._values(point)), []
+        for index in free:
+            sides = []
+            for step in (STEP, -STEP):
+                moved = point + step * (np.arange(len(point)) == index)
+                if self._box[0, index] <= moved[index] <= self._box[1, index]:
+                    sides.append((function(self._values(moved)) - centre) / step)
+            sides = [each for each in sides if np.isfinite(each).all()]
+            columns.append(np.mean(sides, axis=0) if sides else np.zeros(len(centre)))
+        return np.array(columns).reshape(len(free), len(centre)).T
+
+    def _climb(self, point: Floats, held: int | None = None, enough: float = 1e-9) -> Floats:
+        """Until a step gains less than ``enough`` in log-likelihood."""
+        from scipy.optimize import least_squares
+
+        free, point = [each for each in range(self._count) if each != held], point.clip(*self._box)
+        residuals = self._likelihood.residuals
+
+        def whole(shift: Floats) -> Floats:
+            moved = point.copy()
+            moved[free] += shift - 1  # the first trust region is as wide as the start is long
+            return moved
+
+        size = (residuals(self._values(point)) ** 2).sum() / 2
+        if not free or not size < np.inf:
+            return point
+        low, high = self._box[:, free] - point[free] + 1
+        if not np.abs(self._slopes(residuals, point, free)).max() > FLAT:
+            return point
+        with np.errstate(all="ignore"):
+            found = least_squares(
+                lambda shift: residuals(self._values(whole(shift))),
+                np.ones(len(free)),
+                lambda shift: self._slopes(residuals, whole(shift), free),
+                (low, high),
+                ftol=max(enough / (size + 1), 1e-15),
+                xtol=1e-8,
+                max_nfev=100,
+            )
+        return whole(found.x) if found.cost <= size else point
+
+    def _findings(self, quantile: float) -> list[Finding]:
+        if not self._count:
+            return []
+        slopes = self._slopes(self._likelihood.roots, self._top, list(range(self._count)))
+        lengths = np.linalg.norm(slopes, axis=0)
+        is_flat = lengths < FLAT * np.sqrt(self._likelihood.counts.sum())
+        scaled = slopes / np.where(is_flat, np.inf, lengths)
+        squares, axes = np.linalg.eigh(scaled.T @ scaled + np.diag(is_flat))
+        is_null = squares < RIDGE**2
+        is_tied = (axes[:, is_null] ** 2).sum(axis=1) > 1e-4
+        spreads = (axes[:, ~is_null] / squares[~is_null]) @ axes[:, ~is_null].T
+        spreads /= np.outer(*[np.where(is_flat, 1.0, lengths)] * 2)
+        result = []
+        for index, (low, high) in enumerate(self._limits.tolist()):
+            if is_tied[index]:
+                fault = "other parameters can make up for any change in it"
+                result.append(Finding(np.inf, (low, high), fault))
+                continue
+            error = np.inf if is_flat[index] else float(np.sqrt(spreads[index, index]))
+            along = spreads[index] / spreads[index, index]
+            ends = [self._end(index, side * along, error, quantile) for side in (-1, 1)]
+            interval = (low if ends[0] is None else ends[0], high if ends[1] is None else ends[1])
+            cause = None
+            if ends == [None, None] or (is_flat[index] and np.isfinite(interval).all()):
+                cause = "the likelihood of these choices hardly depends on it"
+            elif not np.isfinite(interval).all():
+                cause = "the choices put no limit on its size"
+            error *= self._units[index] * float(np.cosh(self._top[index]))
+            result.append(Finding(np.inf if cause else float(error), interval, cause))
+        return result
+
+    def _end(self, index: int, along: Floats, error: float, quantile: float) -> float | None:
+        """Where the profile has fallen by quantile^2 / 2; None if it never does."""
+        side = int(along[index] > 0)
+        room = abs(self._box[side, index] - self._top[index])
+        inside, outside, point = (0.0, 0.0), None, self._top
+        distance = min(quantile * error, 1.0, room)
+        for _ in range(40):
+            guess = point + (distance - inside[0]) * along
+            plain = np.where(np.arange(len(point)) == index, guess, point)
+            guess = max(plain, guess.clip(*self._box), key=self._log)
+            trial = self._climb(guess, index, 1e-4)
+            if (fall := self._height - self._log(trial)) < -1e-2:
+                self._higher = trial
+            root = float(np.sqrt(2 * max(fall, 0.0)))
+            if abs(root - quantile) < 1e-3:
+                break
+            if root < quantile:
+                inside, point = (distance, root), trial
+            else:
+                outside = distance, root
+            if outside is None and distance >= room:
+                return None
+            if outside is None:
+                distance = min(
+                    distance * min(1.01 * quantile / max(root, 1e-9), 4), distance + 2, room
+                )
+                continue
+            if outside[0] - inside[0] < 1e-5 * min(outside[0], 1.0) + 1e-12:
+                trial = point  # the edge of the values that give a program
+                break
+            share = (
+                (quantile - inside[1]) / (outside[1] - inside[1])
+                if outside[1] < 10 * quantile
+                else 0.5
+            )
+            distance = inside[0] + min(max(share, 0.02), 0.98) * (outside[0] - inside[0])
+        return float(self._values(trial)[index])
+
+    def _log(self, point: Floats) -> float:
+        return self._likelihood.log(self._values(point))
