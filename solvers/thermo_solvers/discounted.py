@@ -1,11 +1,15 @@
 """The discounted criterion."""
 
+from functools import cached_property
+
+import numpy as np
+
 from thermo_solvers.accuracy import Accuracy, Solution
 from thermo_solvers.backup import Step
 from thermo_solvers.chain import Chain
 from thermo_solvers.dynamics import state_sums
 from thermo_solvers.graph import reachable
-from thermo_solvers.kernels import EPSILON, Floats, Integers, inner
+from thermo_solvers.kernels import EPSILON, Floats, Integers, Mask, inner
 from thermo_solvers.process import ROUGH, Stationary, Visits
 
 
@@ -45,9 +49,17 @@ class Discounted(Stationary):
         state_visits = chain.solve(self.initial, transposed=True, precision=precision, start=start)
         if not self.initial.all():
             # The iterations leave traces where the policy never goes.
-            usable = (policy > 0) & (self.discount > 0)
-            state_visits = state_visits * reachable(self.dynamics, self.initial > 0, usable)
+            state_visits = state_visits * (
+                self._ever_reached if policy.all() else self._reached(policy > 0)
+            )
         return Visits(self._on_pairs(policy, state_visits))
+
+    def _reached(self, usable: Mask) -> Mask:
+        return reachable(self.dynamics, self.initial > 0, usable & (self.discount > 0))
+
+    @cached_property
+    def _ever_reached(self) -> Mask:
+        return self._reached(np.ones(self.dynamics.n_pairs, bool))
 
     def values(
         self, policy: Floats, cost: Floats, precision: float = 1e-14, near: Floats | None = None

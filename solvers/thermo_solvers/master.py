@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,12 @@ from thermo_solvers.loops import UnboundedLoopError
 UNIT = 1e5
 # Columns beyond this many units carry too much rounding to be mixed with the others.
 LARGEST_ENTRY = 1e13
+HIGHS_OPTIONS = {
+    "output_flag": False,
+    "presolve": "off",
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +42,7 @@ class Master:
     def __init__(self, lagrangian: Lagrangian) -> None:
         self._lagrangian, self._count = lagrangian, len(lagrangian.equality)
         self._columns: list[_Stored] = []
+        self._solver: Any = None
         self.tolerances = np.ones(self._count + 1)
 
     @property
@@ -103,26 +111,43 @@ class Master:
         return np.vstack([excess, -excess[equalities]]), np.append(range(self._count), equalities)
 
     def _solve(self, costs: Floats, rows: Floats, limits: Floats) -> Mix | None:
-        from scipy.optimize import linprog
-
         convex = np.zeros((1, len(costs)))
         convex[0, : len(self._columns)] = [each.loop is None for each in self._columns]
         usable = np.abs(np.vstack([costs, rows])).max(axis=0) < LARGEST_ENTRY
         if not convex[0, usable].any():
             return None
-        options = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
-        program = costs[usable], rows[:, usable], limits, convex[:, usable], [1.0]
-        for method in ("highs-ds", "highs-ipm"):
-            found = linprog(*program, method=method, options={"presolve": False, **options})
-            if found.status in (0, 3):
-                break
+        matrix = np.vstack([rows, convex])[:, usable]
+        status, found = self._highs(costs[usable], matrix, limits)
         loops = [each.loop for each in self._columns if each.loop]
-        if found.status == 3 and loops:
+        if status == "kUnbounded" and loops:
             raise loops[-1]
-        if found.status:
+        if status != "kOptimal":
             return None
-        duals, weights = np.maximum(-found.ineqlin.marginals, 0), np.zeros(len(costs))
+        duals, weights = np.maximum(-np.array(found.row_dual[:-1]), 0), np.zeros(len(costs))
         prices = duals[: self._count].copy()
         prices[self._lagrangian.equality] -= duals[self._count :]
-        weights[usable] = np.maximum(found.x, 0)
-        return Mix(weights, found.fun, prices / (UNIT * self.tolerances[1:]))
+        weights[usable] = np.maximum(found.col_value, 0)
+        value = float(costs[usable] @ found.col_value)
+        return Mix(weights, value, prices / (UNIT * self.tolerances[1:]))
+
+    def _highs(self, costs: Floats, matrix: Floats, limits: Floats) -> tuple[str, Any]:
+        """The last row is to equal 1. SciPy's linprog takes ten times as long to pass this on."""
+        import highspy
+
+        highs = self._solver = self._solver or highspy.Highs()
+        (height, width), program = matrix.shape, highspy.HighsLp()
+        program.num_row_, program.num_col_, program.col_cost_ = height, width, costs
+        program.col_lower_, program.col_upper_ = np.zeros(width), np.full(width, np.inf)
+        program.row_lower_ = np.append(np.full(len(limits), -np.inf), 1.0)
+        program.row_upper_ = np.append(limits, 1.0)
+        program.a_matrix_.start_ = np.arange(0, matrix.size + 1, height)
+        program.a_matrix_.index_ = np.tile(np.arange(height), width)
+        program.a_matrix_.value_ = matrix.T.ravel()
+        for method in ("simplex", "ipm"):
+            for name, value in (HIGHS_OPTIONS | {"solver": method}).items():
+                highs.setOptionValue(name, value)
+            highs.passModel(program)
+            highs.run()
+            if (status := highs.getModelStatus().name) in ("kOptimal", "kUnbounded"):
+                break
+        return status, highs.getSolution()

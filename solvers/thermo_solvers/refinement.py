@@ -4,6 +4,7 @@ Bounds from one residual are only as good as the rounding in the largest value. 
 values are subtracted out, by shaping the costs with them, and what is left is solved again.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,8 @@ from thermo_solvers.process import Process
 LOOSEST = 1e-7
 MOST_ROUNDS = 4
 
+Solve = Callable[[Floats, float, Accuracy, Floats | None], Solution]
+
 
 def typical_size(cost: Floats) -> float:
     """The size of one step's cost, unmoved by a few huge penalties."""
@@ -28,10 +31,11 @@ def typical_size(cost: Floats) -> float:
 
 def optimise(
     process: Process, cost: Floats, temperature: float, accuracy: Accuracy,
-    start: Floats | None = None,
+    start: Floats | None = None, solve: Solve | None = None,
 ) -> Solution:  # fmt: skip
-    """`Process.optimise`, held to the scale of the values that matter."""
-    found = process.optimise(cost, temperature, accuracy, start)
+    """`Process.optimise`, or else ``solve``, held to the scale of the values that matter."""
+    solve = solve or process.optimise
+    found = solve(cost, temperature, accuracy, start)
     share = max(LOOSEST, 2 * accuracy.relative)
     if found.gap <= found.tolerance <= (accuracy.absolute or share * abs(found.value)):
         return found
@@ -57,7 +61,7 @@ def optimise(
         shaping, sizes = shaping + part, sizes + np.abs(part)
         aim = accuracy.absolute or accuracy.relative * min(step_size, best.tolerance / share)
         try:
-            latest = process.optimise(cost, temperature, replace(accuracy, absolute=aim / 2))
+            latest = solve(cost, temperature, replace(accuracy, absolute=aim / 2), None)
         except (UnboundedLoopError, FreeTrapError):
             break  # shaping rounded a free loop's cost below zero
         # Shaping rounds each pair's cost, which matters as often as the pair is taken.

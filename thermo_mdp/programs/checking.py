@@ -11,6 +11,7 @@ from thermo_mdp.models import MDP, Model, ModelFamily
 from thermo_mdp.models.history import Unrolled
 from thermo_mdp.models.usage import usages
 from thermo_mdp.policies import Policy
+from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.problem import Problem
 from thermo_mdp.programs.result import Result
 from thermo_mdp.terms import Cost, Minimize, Term
@@ -53,7 +54,7 @@ def check_term(
     rng, passed, skipped = as_generator(seed), list[str](), list[str]()
     problem = Problem(_small_model(term, rng) if model is None else model, Minimize(term))
     model, statement = problem.model, problem._statement
-    for _, rows in statement.curved(statement.expressions[0]):
+    for rows in Lowered(statement).rows:
         for _ in range(ROUNDS):
             spot_check(rows, rng, everywhere=len(rows.origin) > MOST_PAIRS)
         passed.append(f"it is {'convex' if rows.sign > 0 else 'concave'} at random policies")
@@ -94,7 +95,7 @@ def _check_routes(
     weight = sign * (spreads[0] / spreads[1] if spreads.min() > 1e-9 * spreads.max() else 1.0)
     problem = Problem(model, Minimize(Cost() + weight * term))
     statement, results = problem._statement, list[Result]()
-    has_form = statement.shape == "convex" and all(rows.cvxpy for rows in statement.claimed)
+    has_form = statement.shape == "convex" and all(rows.cvxpy for rows in Lowered(statement).rows)
     if not has_form:
         skipped.append("a second route, as there is no convex CVXPY form")
     for method in ["auto"] + ["scs" if statement.kinked else "clarabel"] * has_form:

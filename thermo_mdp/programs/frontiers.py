@@ -9,11 +9,10 @@ from thermo_mdp.arrays import as_floats
 from thermo_mdp.errors import ModelError
 from thermo_mdp.figures import PLAIN, own_axes
 from thermo_mdp.models import Model, ModelFamily
-from thermo_mdp.models.usage import usages
 from thermo_mdp.programs.evaluation import columns_of
-from thermo_mdp.programs.problem import Problem, read_program
+from thermo_mdp.programs.problem import read_program
 from thermo_mdp.programs.result import Result
-from thermo_mdp.programs.start import Start
+from thermo_mdp.programs.sweep import Sweep
 from thermo_mdp.terms import Constraint, Cost, Expression, Maximize, Minimize, Objective, Reward
 from thermo_mdp.terms.algebra import as_expression
 from thermo_solvers.kernels import Floats
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 RESERVED = "beta", "budget", "value", "gap", "status", "result"
-MOST_POINTS = 5  # that a start is extrapolated from
 
 
 def frontier(
@@ -63,17 +61,17 @@ def frontier(
         raise ModelError("A frontier needs either betas= or budgets=.")
     model = model.mean_model() if isinstance(model, ModelFamily) else model
     objective, information = _directed(performance), as_expression(information)
-    sweep = _Sweep(model, objective, information, read_program(objective, constraints), options)
+    sweep = Sweep(model, objective, information, read_program(objective, constraints), options)
     points = _read_points(betas, "betas") if budgets is None else _read_points(budgets, "budgets")
     names = [*columns_of([objective.expression]), *columns_of([information])]
     names = [name + "_term" * (name in RESERVED) for name in names]
     names[1] += "_2" * (names[0] == names[1])
-    rows = {}
     # From much information to little: the first solves are then the nearest to a plain one.
-    for point in np.unique(points)[:: -1 if budgets is None or sweep.sign > 0 else 1].tolist():
-        result, beta = sweep.at_beta(point) if budgets is None else sweep.at_budget(point)
-        totals = (sweep.total(each, result) for each in (objective.expression, information))
-        row = {} if budgets is None else {"budget": point}
+    order = np.unique(points)[:: -1 if budgets is None or sweep.sign > 0 else 1].tolist()
+    rows = {}
+    for point, result, beta in sweep.run(order, budgets is not None):
+        totals = (_total(each, result) for each in (objective.expression, information))
+        row: dict[str, Any] = {} if budgets is None else {"budget": point}
         row |= {"beta": beta, **dict(zip(names, totals, strict=True)), "value": result.value}
         row |= {"gap": np.nan if result.gap is None else result.gap, "status": result.status}
         rows[point] = row | ({"result": result} if keep_results else {})
@@ -103,56 +101,10 @@ def plot_frontier(
     return ax
 
 
-class _Sweep:
-    def __init__(
-        self, model: Model, objective: Objective, information: Expression,
-        constraints: tuple[Constraint, ...], options: dict[str, Any],
-    ) -> None:  # fmt: skip
-        self._objective, self._information, self._constraints = objective, information, constraints
-        self._structure = {name: options.pop(name, None) for name in ("memory", "sensor")}
-        self._settings = [options.pop("method", "auto")]
-        self._settings += [options.pop("tol", None), options.pop("time_limit", None), options]
-        self._first = Problem(model, Minimize(information), **self._structure)
-        statement = self._first._statement
-        is_bonus = statement.why_not_convex() and not statement.is_informational
-        self.sign = -1.0 if is_bonus else 1.0
-        self._start, self._past = Start(), list[tuple[float, Start]]()
-
-    def at_beta(self, beta: float) -> tuple[Result, float]:
-        charge = self._information * (self.sign * self._objective.sign) / beta
-        objective = type(self._objective)(self._objective.expression + charge)
-        return self._solve(objective, (), np.log(beta)), beta
-
-    def at_budget(self, budget: float) -> tuple[Result, float]:
-        limit = self._information <= budget if self.sign > 0 else self._information >= budget
-        result = self._solve(self._objective, (limit,), budget)
-        return result, 1 / dual if (dual := result.dual(limit)) else np.inf
-
-    def total(self, expression: Expression, result: Result) -> float:
-        return expression.constant + sum(
-            weight * result._statement.value_of(term, result._usages)
-            for weight, term in expression.parts
-            if weight
-        )
-
-    def _solve(self, objective: Objective, limits: tuple[Constraint, ...], place: float) -> Result:
-        problem = self._first._restated(objective, (*limits, *self._constraints))
-        # Free information forbids no pairs, so what that solve leaves may not fit the next.
-        start = Start(self._start.process) if place == np.inf else self._start
-        start.extrapolate(self._past, place)
-        result = problem._solve(start, *self._settings)
-        if result.status != "optimal":
-            self._start, self._past = Start(start.process), []
-            return result
-        pairs = len(result.model.pairs)
-        is_whole = start.policy is not None and len(start.policy) == pairs
-        near = start.occupancy if is_whole else None
-        result._set(_usages=usages(result.model, result.policy, start.process, near, 1e-10))
-        if is_whole:
-            start.occupancy = result._usages[0][1].visits.occupancy
-        if place < np.inf:
-            self._past = [*self._past[1 - MOST_POINTS :], (place, start.copy())]
-        return result
+def _total(expression: Expression, result: Result) -> float:
+    value_of, used = result._statement.value_of, result._usages
+    parts = (weight * value_of(term, used) for weight, term in expression.parts if weight)
+    return expression.constant + sum(parts)
 
 
 def _directed(performance: Objective | Expression) -> Objective:

@@ -74,7 +74,7 @@ class Likelihood:
 
     def roots(self, values: Floats) -> Floats:
         """The squares of their derivatives sum to the Fisher information."""
-        return 2 * np.sqrt(self._totals * np.maximum(self.probabilities(values), 0.0))
+        return np.asarray(2 * np.sqrt(self._totals * np.maximum(self.probabilities(values), 0.0)))
 
     def impossible(self, values: Floats) -> str | None:
         """A choice that was made, and has no chance."""

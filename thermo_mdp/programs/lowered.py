@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from thermo_mdp.errors import InfeasibleError, ModelError, UnboundedError
 from thermo_mdp.models.criterion import check_communicating
-from thermo_mdp.policies import MixturePolicy, Policy
+from thermo_mdp.policies import MemoryPolicy, MixturePolicy, Policy
 from thermo_mdp.programs.start import Start
 from thermo_mdp.programs.statement import Statement
+from thermo_mdp.terms.probing import check_tangent
+from thermo_mdp.terms.row_costs import Rows
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.average import Average
 from thermo_solvers.dynamics import spread
@@ -64,6 +67,24 @@ class Lowered:
             ]
             for each in statement.expressions
         ]
+
+    @property
+    def rows(self) -> list[Rows]:
+        """The convex costs on each state's probabilities."""
+        return [
+            rows for each in self.functionals for _, rows in each.curved if isinstance(rows, Rows)
+        ]
+
+    @property
+    def claimed(self) -> list[Rows]:
+        return [rows for rows in self.rows if rows.is_claimed]
+
+    def check_claims(self, policy: Policy) -> None:
+        """A bound rests on each cost's tangent at the answer, in every state."""
+        for rows, (_, table) in product(self.claimed, policy.components):
+            if rows.derivative and not isinstance(table, MemoryPolicy):
+                weights = table._weights[rows.origin]
+                check_tangent(rows, weights, np.random.default_rng(0), rows.curvature)
 
     def lagrangian(self, accuracy: Accuracy) -> Lagrangian:
         equality = self.statement.equality

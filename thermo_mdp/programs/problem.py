@@ -14,14 +14,13 @@ from thermo_mdp.models import Model, ModelFamily
 from thermo_mdp.models.history import Memory
 from thermo_mdp.networks import CausalNetwork
 from thermo_mdp.networks.unrolling import outline
-from thermo_mdp.policies import MemoryPolicy, Policy
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.result import Result
 from thermo_mdp.programs.routes import ROUTES, Route, by_solver, solved
 from thermo_mdp.programs.start import Start
 from thermo_mdp.programs.statement import Statement
 from thermo_mdp.terms import Constraint, Objective
-from thermo_mdp.terms.probing import check_tangent, spot_check
+from thermo_mdp.terms.probing import spot_check
 from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy
 
 
@@ -103,7 +102,7 @@ class Problem(Frozen):
         route, lowered = self._route(method, options), self._lowered(start)
         with lowered.named_errors():
             found = solved(lowered, route.solve(lowered, accuracy, **options))
-        _check_claims(self._statement, found.policy)
+        lowered.check_claims(found.policy)
         answer = found.answer
         result = Result(self._statement, found, route.name, time.perf_counter() - started)
         if not answer.met:
@@ -112,7 +111,7 @@ class Problem(Frozen):
                 cause = (
                     "stopped short of a feasible stationary point; try a larger tol, or more starts"
                 )
-            if any(rows.cvxpy is None for rows in self._statement.claimed):
+            if any(rows.cvxpy is None for rows in lowered.claimed):
                 cause = "stopped making progress; if a term is not smooth, give it a cvxpy= form"
             if accuracy.expired:
                 cause = "ran out of time; raise time_limit"
@@ -174,9 +173,10 @@ class Problem(Frozen):
             raise ModelError(_only_evaluates(bare[0]))
         if fault := self._statement.why_not_convex():
             raise NotConvexError(fault)
-        for rows in self._statement.claimed:
+        lowered = Lowered(self._statement, start)
+        for rows in lowered.claimed:
             spot_check(rows, np.random.default_rng(0))
-        return Lowered(self._statement, start)
+        return lowered
 
     def _route(self, method: str, options: dict[str, Any]) -> Route:
         if not isinstance(method, str):
@@ -213,14 +213,6 @@ def read_program(objective: Objective, constraints: Any) -> tuple[Constraint, ..
                 f"{constraint!r} is not a constraint. Compare a term, as in Expected(x) <= 4."
             )
     return tuple({constraint.key: constraint for constraint in listed}.values())
-
-
-def _check_claims(statement: Statement, policy: Policy) -> None:
-    """The bound rests on each cost's tangent at the answer, in every state."""
-    for rows in statement.claimed:
-        for _, table in policy.components:
-            if rows.derivative and not isinstance(table, MemoryPolicy):
-                check_tangent(rows, table._weights, np.random.default_rng(0), rows.curvature)
 
 
 def _only_evaluates(term: object) -> str:

@@ -12,7 +12,7 @@ from thermo_mdp.programs.likelihood import Likelihood
 from thermo_solvers.kernels import Floats
 
 STEP = 1e-4  # of a coordinate, for differences
-FARTHEST = 12.0  # about 10,000 times the size that the search began with
+FARTHEST = 1e4  # times the size of the start, or of the best guess
 RIDGE, FLAT = 2e-4, 1e-6
 MOST_CLIMBS = 5
 
@@ -32,9 +32,17 @@ class Surface:
         self._higher: Floats | None = None
         for index in range(min(count, len(start) - 1)):
             self._rescale(index)
-        self._units = np.where(self.best != 0, np.abs(self.best), 1.0)[:count] / 10
-        self._box = np.arcsinh(self._limits.T / self._units).clip(-FARTHEST, FARTHEST)
-        self._move_to(self._climb(np.arcsinh(self.best[:count] / self._units)))
+        sizes = np.where(start != 0, np.abs(start), 1.0)[:count]
+        self._climb_in(np.where(self.best[:count] != 0, np.abs(self.best[:count]), sizes), sizes)
+        # A parameter near zero is best measured in units of its own uncertainty.
+        slopes = self._slopes(likelihood.roots, self._top, list(range(count)))
+        errors = self._units * np.cosh(self._top) / (np.linalg.norm(slopes, axis=0) + 1e-100)
+        self._climb_in(np.maximum(np.abs(self.best[:count]), np.minimum(errors, sizes)) / 10, sizes)
+
+    def _climb_in(self, units: Floats, sizes: Floats) -> None:
+        self._units, reach = units, FARTHEST * np.maximum(units, sizes)
+        self._box = np.arcsinh(self._limits.T.clip(-reach, reach) / units)
+        self._move_to(self._climb(np.arcsinh(self.best[: self._count] / units)))
 
     def findings(self, level: float) -> list[Finding]:
         """A profile may come upon a higher top, and then all begin again from there."""
@@ -60,16 +68,21 @@ class Surface:
 
     def _rescale(self, index: int) -> None:
         """By tens, while that helps. Far too cold a program gives the data no chance at all."""
-        likelihood = self._likelihood
+        likelihood, (low, high) = self._likelihood, self._limits[index]
+        is_own = np.arange(len(self.best)) == index
         for factor in (0.1, 10.0):
-            trial = self.best.copy()
+            size = self.best[index]
             for _ in range(12 if factor < 1 else 3):
-                trial[index] *= factor
-                if not self._limits[index, 0] <= trial[index] <= self._limits[index, 1]:
+                size *= factor
+                trials = [
+                    np.where(is_own, each, self.best)
+                    for each in (size, -size)
+                    if low <= each <= high
+                ]
+                if (trial := max(trials, key=likelihood.log, default=None)) is None:
                     break
-                rise = likelihood.log(trial) - likelihood.log(self.best)
-                if rise > 1e-3:
-                    self.best = trial.copy()
+                if likelihood.log(trial) > likelihood.log(self.best) + 0.1:
+                    self.best = trial
                 elif not (factor < 1 and likelihood.impossible(trial)):
                     break
 
@@ -92,7 +105,8 @@ class Surface:
         """Until a step gains less than ``enough`` in log-likelihood."""
         from scipy.optimize import least_squares
 
-        free, point = [each for each in range(self._count) if each != held], point.clip(*self._box)
+        free = [each for each in range(self._count) if each != held]
+        point = np.asarray(point.clip(*self._box))
         residuals = self._likelihood.residuals
 
         def whole(shift: Floats) -> Floats:
@@ -139,9 +153,8 @@ class Surface:
             error = np.inf if is_flat[index] else float(np.sqrt(spreads[index, index]))
             along = spreads[index] / spreads[index, index]
             ends = [self._end(index, side * along, error, quantile) for side in (-1, 1)]
-            interval = (low if ends[0] is None else ends[0], high if ends[1] is None else ends[1])
-            cause = None
-            if ends == [None, None] or (is_flat[index] and np.isfinite(interval).all()):
+            interval, cause = (ends[0][0], ends[1][0]), None
+            if max(fall for _, fall in ends) < quantile / 2:
                 cause = "the likelihood of these choices hardly depends on it"
             elif not np.isfinite(interval).all():
                 cause = "the choices put no limit on its size"
@@ -149,8 +162,8 @@ class Surface:
             result.append(Finding(np.inf if cause else float(error), interval, cause))
         return result
 
-    def _end(self, index: int, along: Floats, error: float, quantile: float) -> float | None:
-        """Where the profile has fallen by quantile^2 / 2; None if it never does."""
+    def _end(self, index: int, along: Floats, error: float, quantile: float) -> tuple[float, float]:
+        """Where sqrt(2 x the profile's fall) reaches the quantile, or values end; and that root."""
         side = int(along[index] > 0)
         room = abs(self._box[side, index] - self._top[index])
         inside, outside, point = (0.0, 0.0), None, self._top
@@ -170,14 +183,14 @@ class Surface:
             else:
                 outside = distance, root
             if outside is None and distance >= room:
-                return None
+                return float(self._limits[index, side]), root
             if outside is None:
                 distance = min(
                     distance * min(1.01 * quantile / max(root, 1e-9), 4), distance + 2, room
                 )
                 continue
             if outside[0] - inside[0] < 1e-5 * min(outside[0], 1.0) + 1e-12:
-                trial = point  # the edge of the values that give a program
+                trial, root = point, inside[1]  # the edge of the values that give a program
                 break
             share = (
                 (quantile - inside[1]) / (outside[1] - inside[1])
@@ -185,7 +198,7 @@ class Surface:
                 else 0.5
             )
             distance = inside[0] + min(max(share, 0.02), 0.98) * (outside[0] - inside[0])
-        return float(self._values(trial)[index])
+        return float(self._values(trial)[index]), root
 
     def _log(self, point: Floats) -> float:
         return self._likelihood.log(self._values(point))

@@ -82,7 +82,7 @@ def by_solver(
     charges = (term for term in statement.weighted if term.is_charged)
     if statement.kinked or not all(term.measures for term in charges):
         module = conic_duality
-    for rows in statement.claimed:
+    for rows in lowered.claimed:
         check_conic_form(rows, np.random.default_rng(0))
     result: Answer | Solved = module.by_cvxpy(lowered, accuracy, solver, options or {})
     return result
@@ -95,7 +95,7 @@ def solved(lowered: Lowered, found: Answer | Solved) -> Solved:
 def _or_clarabel(found: Solved, lowered: Lowered, accuracy: Accuracy) -> Solved:
     """The better of the two, if the first falls short and CVXPY can state the program."""
     statement = lowered.statement
-    has_forms = all(rows.cvxpy for rows in statement.claimed)
+    has_forms = all(rows.cvxpy for rows in lowered.claimed)
     if (
         found.answer.met
         or accuracy.expired

@@ -90,12 +90,6 @@ class Statement:
         return not (self.ratios(excess) or self.charged(excess) or has_kinks)
 
     @property
-    def claimed(self) -> list[Rows]:
-        """The costs on each state's probabilities that are a user's own."""
-        forms = (each for expression in self.expressions for each in self.forms(expression))
-        return list({id(f): f.rows for _, term, f in forms if f.rows and term.is_claimed}.values())
-
-    @property
     def is_informational(self) -> bool:
         """Whether it has a sensor, or charges for what the actions tell."""
         return self.structure.sensor is not None or any(map(self.informational, self.expressions))

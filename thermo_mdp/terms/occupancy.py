@@ -160,9 +160,10 @@ class OccupancyKL(OccupancyCost):
                 f"{what} has shape {target.shape}. It must be {pairs.shape[-2:-1]} or "
                 f"{pairs.shape[-2:]}."
             )
-        used = np.zeros(target.size, bool)
-        used[(pairs.positions() // (model.n_actions if self._of_states else 1)) % used.size] = True
-        used = used.reshape(target.shape)
+        used = np.zeros(target.shape, bool)
+        used.flat[pairs.positions() // (model.n_actions if self._of_states else 1) % used.size] = (
+            True
+        )
         if (
             wrong := np.argwhere(~np.isfinite(target) | (target < 0) | (used & (target == 0)))
         ).size:

@@ -42,7 +42,16 @@ class _PerState(Term):
 
     def _fields(self, model: Model, *rest: Any) -> tuple[Any, ...]:
         pairs, callbacks = model.pairs, (self._function, self._derivative, self._cvxpy)
-        return repr(self), self._sign, *callbacks, pairs, np.arange(len(pairs)), pairs.first, *rest
+        return (
+            repr(self),
+            self._sign,
+            self.is_claimed,
+            *callbacks,
+            pairs,
+            np.arange(len(pairs)),
+            pairs.first,
+            *rest,
+        )
 
     def is_smooth(self, model: Model) -> bool:
         if self._derivative is None or self._cvxpy is None or not self.is_claimed:

@@ -24,6 +24,7 @@ class Rows(ABC):
 
     term: str
     sign: float
+    is_claimed: bool  # whether the callbacks are a user's own
     function: Callback
     derivative: Callback | None
     cvxpy: Callback | None

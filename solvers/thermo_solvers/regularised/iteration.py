@@ -33,6 +33,17 @@ def minimise(
     """Any functional, without its constant. ``values`` and ``policy`` are where to start."""
     if not functional.curved:
         return optimise(process, functional.cost, functional.temperature, accuracy, values)
+
+    def solve(cost: Floats, _: float, own: Accuracy, start: Floats | None) -> Solution:
+        return _iterate(process, replace(functional, cost=cost), own, start, policy)
+
+    return optimise(process, functional.cost, functional.heat, accuracy, values, solve)
+
+
+def _iterate(
+    process: Process, functional: Functional, accuracy: Accuracy, values: Floats | None,
+    policy: Floats | None,
+) -> Solution:  # fmt: skip
     if isinstance(process, FirstExit) and not process.sure_to_end[0].all():
         return _with_traps(process, functional, accuracy)
     if values is None or policy is None:
@@ -82,8 +93,10 @@ class _Iteration:
         self._residual = state_sums(first, rows.policy * own)
         upper = float(self._residual.max(where=self._running, initial=-np.inf))
         lower = float((self._residual - regrets).min(where=self._running, initial=np.inf))
-        magnitude = largest(values) + self._functional.typical()
-        rounding = 8 * EPSILON * (magnitude + self._functional.heat)
+        magnitude = (
+            largest(values) + largest(rows.policy * self._functional.cost) + self._functional.heat
+        )
+        rounding = 8 * EPSILON * magnitude
         self._least_aim = 2 * rounding
         reach = self._reach = process.duration(rows.policy)
         if isinstance(process, Average):
@@ -157,7 +170,7 @@ def _with_traps(process: FirstExit, functional: Functional, accuracy: Accuracy) 
         _check_loops(process, functional, rows.policy)
         raise FreeTrapError(loop.state) from None
     live = process.restrict(safe)
-    found = minimise(live, functional.taken(np.flatnonzero(safe), live.first), accuracy)
+    found = _iterate(live, functional.taken(np.flatnonzero(safe), live.first), accuracy, None, None)
     policy = np.where(spread(first, can_end), 0.0, rows.policy)
     policy[safe] = found.policy
     value = np.inf if process.initial[~can_end].any() else found.value
@@ -178,5 +191,5 @@ def _without_traces(process: Process, functional: Functional, found: Solution) -
     clean = normalised(first, policy * ~is_trace, policy)
     with np.errstate(invalid="ignore"):
         after = state_sums(first, clean * shaped.per_pair(clean))
-    is_free = after <= before + 4 * EPSILON * (np.abs(before) + functional.typical())
+    is_free = after <= before + 4 * EPSILON * (np.abs(before) + functional.heat)
     return np.where(spread(first, is_free), clean, policy)
