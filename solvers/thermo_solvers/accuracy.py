@@ -3,6 +3,8 @@
 import time
 from dataclasses import dataclass
 
+import numpy as np
+
 from thermo_solvers.kernels import Floats
 
 DEFAULT_RELATIVE = 1e-8
@@ -28,6 +30,13 @@ class Accuracy:
         floor = min(floor, LOOSEST_RELATIVE * magnitude)
         return max(self.relative * scale, floor)
 
+    def on_totals(self, sizes: Floats) -> Floats:
+        """On an objective's gap, then on each violation: within reason, no looser than that."""
+        if self.absolute is not None:
+            return np.full(len(sizes), self.absolute)
+        own = self.relative * sizes
+        return np.asarray(np.clip(own[0], own / 1000, own))
+
     @property
     def expired(self) -> bool:
         return time.perf_counter() > self.deadline
@@ -48,4 +57,4 @@ class Solution:
 
     @property
     def bound(self) -> float:
-        return self.value - self.gap / 2
+        return self.value - self.gap / 2 if self.gap < np.inf else -np.inf

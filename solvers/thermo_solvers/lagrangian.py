@@ -114,7 +114,8 @@ class Lagrangian:
         totals += self.constants
         column = Column(multipliers, best.policy, totals, sizes, bound, slack, precision)
         if objective_weight:
-            self.values, self.policy = best.values, best.policy
+            if best.gap < np.inf:
+                self.values, self.policy = best.values, best.policy
             is_usable = precision == SHARP and np.isfinite(totals).all()
             if is_usable and (self.best is None or bound > self.best.bound):
                 self.best = column

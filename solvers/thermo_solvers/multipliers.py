@@ -115,8 +115,7 @@ def _curvature(lagrangian: Lagrangian, column: Column, moving: Mask) -> Floats:
     weights, policy = np.append(1.0, column.multipliers), policy + 1e-30
     total = combined(list(zip(weights, lagrangian.functionals, strict=True)))
     advantages = [process.advantages(policy, each.gradient(policy)) for each in constraints]
-    assert lagrangian.values is not None
-    q = total.cost + process.lookahead(lagrangian.values)
+    q = total.cost + (0.0 if lagrangian.values is None else process.lookahead(lagrangian.values))
     responses = Rows(process.first, total, policy).response(q, advantages)
     visits = spread(process.first, state_sums(process.first, occupancy))
     result = np.array([[np.einsum("i,i,i", visits, a, b) for a in advantages] for b in responses])

@@ -34,12 +34,16 @@ def optimise(
     start: Floats | None = None, solve: Solve | None = None,
 ) -> Solution:  # fmt: skip
     """`Process.optimise`, or else ``solve``, held to the scale of the values that matter."""
-    solve = solve or process.optimise
+    is_plain, solve = solve is None, solve or process.optimise
     found = solve(cost, temperature, accuracy, start)
     share = max(LOOSEST, 2 * accuracy.relative)
     if found.gap <= found.tolerance <= (accuracy.absolute or share * abs(found.value)):
         return found
     step_size = typical_size(cost) + temperature
+    if not is_plain:  # its choices are only as sharp as its gap, so huge costs must not excuse that
+        visits = process.visits(found.policy)
+        paid = inner(visits.occupancy, np.abs(cost)) / max(visits.occupancy.sum(), 1.0)
+        step_size = min(step_size, paid + temperature)
 
     def held(solution: Solution) -> Solution:
         scale = _scale(process, solution)

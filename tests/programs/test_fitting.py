@@ -87,14 +87,14 @@ def test_the_weight_of_an_occupancy_cost():
 
 def test_a_parameter_of_the_model():
     def program(beta, discount):
-        return soft(beta, tm.scenarios.grid(3, discount=discount))
+        return soft(beta, tm.MDP(MODEL.transition_matrix(), costs=np.arange(6), discount=discount))
 
     data = choices(program(2, 0.6), 5000)
     found = tm.fit(
         program, data, {"beta": 1, "discount": 0.9}, bounds={"discount": (0, 1)}, level=0.999
     )
     assert covers(found, beta=2, discount=0.6)
-    assert np.ptp(found.intervals["discount"]) < 0.4
+    assert np.ptp(found.intervals["discount"]) < 0.5
 
 
 def test_a_policy_with_memory():

@@ -228,7 +228,7 @@ def test_under_an_information_ratio():
 def test_in_a_planner_and_as_a_measure(replan):
     reports = [
         tm.compare(
-            tm.scenarios.chain(),
+            tm.scenarios.corridor(),
             {"soft": tm.agents.Planner(tm.Minimize(tm.Cost() + term), replan=replan)},
             runs=4,
             measures=[term],

@@ -78,7 +78,7 @@ def convex_bound(search: Search, multipliers: Floats, near: Floats) -> float:
     """A bound on the Lagrangian, from its tangent at a policy that nearly minimises it."""
     priced = replace(search, program=search.program.priced(multipliers), starts=1)
     program, bound, free = priced.program, -np.inf, np.zeros(0)
-    aim = search.tolerances(search.sizes(near))[0] / 4
+    aim = search.accuracy.on_totals(search.sizes(near))[0] / 4
     for attempt in range(5):
         near = normalise(program.first, near + search.least)
         value = program.measure(near)[0][0]
@@ -99,7 +99,7 @@ def judged(
     search: Search, local: Local, bound: float, measured: tuple[Floats, Floats] | None = None
 ) -> Answer:
     totals, sizes = measured or search.program.measure(local.choices)
-    tolerances = search.tolerances(sizes)
+    tolerances = search.accuracy.on_totals(sizes)
     violations = np.where(search.program.equality, np.abs(totals[1:]), totals[1:].clip(0))
     gap = max(abs(totals[0] - bound), np.abs(local.multipliers) @ violations) + 1e-13 * sizes[0]
     shortfall = max(map(over, [gap, *violations], tolerances))
@@ -159,7 +159,10 @@ def refute(charged: Charged, search: Search, multipliers: Floats) -> None:
         least = lower_bound(charged, priced, own)
         if statement.shape == "convex":
             least = max(least, convex_bound(own, np.zeros(0), own.best().choices))
-        if least > np.abs(weights) @ search.tolerances(search.sizes(uniform(priced.first)))[1:]:
+        if (
+            least
+            > np.abs(weights) @ search.accuracy.on_totals(search.sizes(uniform(priced.first)))[1:]
+        ):
             named = [
                 each for each, weight in zip(statement.constraints, weights, strict=True) if weight
             ]

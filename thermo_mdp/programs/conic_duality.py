@@ -89,9 +89,8 @@ class _Judge:
         self._violations = np.where(statement.equality, np.abs(excesses), np.maximum(excesses, 0))
         mass = sum(share * usage.per_pair.sum() for share, usage in used)
         sizes = [np.abs(each[index == 0 :]).sum() for index, each in enumerate(parts)]
-        self._tolerances = CONIC_RELATIVE * np.maximum(sizes, 0.01 * steps * max(mass, 1.0))
-        if accuracy.absolute:
-            self._tolerances[:] = accuracy.absolute
+        scales = np.maximum(sizes, 0.01 * steps * max(mass, 1.0))
+        self._tolerances = replace(accuracy, relative=CONIC_RELATIVE).on_totals(scales)
 
     def against(self, bound: float) -> Answer:
         gap, violation = np.inf, float(self._violations.max(initial=0.0))

@@ -27,7 +27,7 @@ def infeasibility(lowered: Lowered, accuracy: Accuracy) -> InfeasibleError:
         least = _least(lowered, excess, others, accuracy)
         earlier = [lowered.statement.constraints[other] for other in others]
         return out_of_reach(constraint, earlier, least - constraint.excess.constant)
-    least, greatest = span(lowered, excess, others, accuracy)
+    least, greatest = span(lowered, excess, others, accuracy, constraint.relation == "==")
     if constraint.relation == ">=":
         least, greatest = -greatest, -least
     low, high = least + constraint.right.constant, greatest + constraint.right.constant
@@ -42,14 +42,21 @@ def infeasibility(lowered: Lowered, accuracy: Accuracy) -> InfeasibleError:
 
 
 def span(
-    lowered: Lowered, total: Functional, constraints: list[int], accuracy: Accuracy
+    lowered: Lowered,
+    total: Functional,
+    constraints: list[int],
+    accuracy: Accuracy,
+    needs_both: bool = True,
 ) -> tuple[float, float]:
     """The least and the greatest that a total can be, under these constraints."""
     # A convex total is greatest at a deterministic policy, where ln(policy) is zero. Under other
     # constraints that is only an upper bound.
     opposite = Functional(-total.cost, 0, -total.constant)
-    least, lowest = (_least(lowered, each, constraints, accuracy) for each in (total, opposite))
-    return least, -lowest
+    # Leaving out the slowest constraints keeps it a bound, at the end that matters less.
+    quick = [each for each in constraints if needs_both or not lowered.constraints[each].curved]
+    return _least(lowered, total, constraints, accuracy), -_least(
+        lowered, opposite, quick, accuracy
+    )
 
 
 def out_of_reach(constraint: Constraint, others: list[Constraint], least: float) -> InfeasibleError:

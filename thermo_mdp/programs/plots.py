@@ -14,7 +14,7 @@ from thermo_mdp.programs.result import Result
 from thermo_solvers.dynamics import normalised, owners, spread, state_sums, uniform
 from thermo_solvers.kernels import Floats, Integers
 
-MOST_BARS, MOST_TICKS, MOST_ARROWS, MOST_PIXELS = 50, 25, 30, 1000
+MOST_DOTS, MOST_TICKS, MOST_ARROWS, MOST_PIXELS = 50, 25, 30, 1000
 
 
 class Picture:
@@ -114,8 +114,7 @@ class Picture:
         ax, numbers = own_axes(ax), np.where(np.isfinite(numbers), numbers, np.nan)
         ax.set_title(name)
         if self._cells is None:
-            draw = ax.bar if len(numbers) <= MOST_BARS else ax.plot
-            draw(np.arange(len(numbers)), numbers)
+            ax.plot(numbers, "o" if len(numbers) <= MOST_DOTS else "-")
             _label(ax.xaxis, self._model.pairs.states)
             return ax
         is_mapped = self._cells[:, 0] >= 0

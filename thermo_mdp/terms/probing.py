@@ -60,7 +60,7 @@ def check_conic_form(rows: Rows, rng: np.random.Generator) -> None:
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         found = cp.Problem(cp.Minimize(total), links).solve("CLARABEL")
     values = visits * own.value(policy)
-    if not abs(found - values.sum()) <= 1e-4 * (np.abs(values).sum() + rows.curvature):
+    if not abs(found - values.sum()) <= 1e-4 * (np.abs(values).sum() + rows.curvature) + 1e-8:
         assert rows.cvxpy is not None
         raise ModelError(
             f"The {rows.cvxpy.subject} gives {rows.sign * found:.6g} at an occupancy where its "

@@ -104,7 +104,7 @@ class Rows(ABC):
             raise self.function.fault(self.sign * np.inf, own.describe(node, points[which]))
         entropies = weights @ [(each * np.log(each)).sum() for each in points]
         sags, size = weights @ values, np.abs(values).sum() / max(values.size, 1)
-        return float(max(sags.sum() / entropies if entropies > 0 else 0.0, 1e-3 * size, 1e-100))
+        return float(max(sags.sum() / entropies if entropies > 0 else 0.0, 1e-3 * size)) or 1.0
 
     def _totals(self, pairs: Integers) -> tuple[Integers, Integers, Any]:
         """The nodes of these pairs, each pair's place among them, and the matrix that sums them."""

@@ -1,7 +1,6 @@
 """Convex costs on the whole occupancy: descend, until a tangent certifies the answer."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -33,14 +32,14 @@ def rounds(
     if accuracy.absolute is None and search.work < SMALL_WORK / 10:
         share = 1e-3  # on a small program, going well past a default tolerance costs little
     while True:
-        tolerances = search.tolerances(sizes)
+        tolerances = search.accuracy.on_totals(sizes)
         descent.most_sweeps = descent.sweeps + ROUND_SWEEPS
         slope = descent.solve(choices, share * tolerances)
         choices = slope.choices
         occupancy = program.process.visits(choices, descent.occupancy).occupancy
         totals, sizes = measured = program.measure(choices, occupancy)
         _check_bounded(program, choices, occupancy, totals[0])
-        sharp = replace(accuracy, absolute=search.tolerances(sizes)[0] / 20)
+        sharp = Accuracy(search.accuracy.on_totals(sizes)[0] / 20)
         priced = program.priced(slope.multipliers)
         bound = max(bound, tangent_bound(priced, choices, sharp, occupancy))
         yield Local(choices, slope.multipliers, slope.regret), bound, measured

@@ -84,9 +84,9 @@ class Descent:
         priced = self._program.priced(self.multipliers)
         total = priced.totals[0]
         self._curvature = max(priced.curvature(total), 1e-3 * total.functional.typical(), 1e-200)
-        if self._is_convex:
-            # A violation is of first order in the policy's error, and the gap of second.
-            self._heat = 0.0 if len(self._equality) else total.functional.heat
+        if self._is_convex and (heat := total.functional.heat):
+            # A violation is of first order in the policy's error, and this regret of second.
+            self._heat, tolerance = heat, tolerance / (1000 if len(self._equality) else 1)
         point, before = self._evaluate(np.sqrt(choices)), np.inf
         for _ in range(MOST_ROUNDS):
             steps = int(min(MOST_STEPS, max(self.most_sweeps - self.sweeps, 30)))

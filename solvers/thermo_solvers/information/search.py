@@ -49,17 +49,11 @@ class Search:
             return self._by_alternation()
         return self._by_descent()
 
-    def tolerances(self, sizes: Floats) -> Floats:
-        """On the residual, then on each violation."""
-        if self.accuracy.absolute is not None:
-            return np.full(len(self.program.totals), self.accuracy.absolute)
-        return self.accuracy.relative * sizes
-
     def shortfall(self, local: Local) -> float:
         (_, *rest), sizes = self.program.measure(local.choices)
         totals = np.array(rest)
         violations = np.where(self.program.equality, np.abs(totals), totals.clip(0))
-        return float((np.append(local.residual, violations) / self.tolerances(sizes)).max())
+        return float((np.append(local.residual, violations) / self.accuracy.on_totals(sizes)).max())
 
     def polished(self, choices: Floats, multipliers: Floats) -> Local:
         descent = Descent(self.program, self.accuracy, self.sizes(choices), self.least)
@@ -86,7 +80,7 @@ class Search:
     def _aims(self, choices: Floats) -> Floats:
         """On a small program, going well past a default tolerance costs little."""
         is_small = self.work < SMALL_WORK and self.accuracy.absolute is None
-        return self.tolerances(self.sizes(choices)) / (1000 if is_small else 2)
+        return self.accuracy.on_totals(self.sizes(choices)) / (1000 if is_small else 2)
 
     def _goes_on(self, started: int, sweeps: int) -> bool:
         if self.starts is not None:

@@ -23,7 +23,7 @@ from thermo_solvers.refinement import optimise
 from thermo_solvers.regularised.rows import Rows
 
 MOST_ROUNDS, PATIENCE, ROW_STEPS = 500, 15, 8
-LONGEST_RUN = 1e9  # steps; a policy that lasts longer may be heading for a loop that pays
+LONGEST_RUN = 1e5  # steps; a policy that lasts longer may be heading for a loop that pays
 
 
 def minimise(
@@ -99,6 +99,9 @@ class _Iteration:
         rounding = 8 * EPSILON * magnitude
         self._least_aim = 2 * rounding
         reach = self._reach = process.duration(rows.policy)
+        if not reach < np.inf:
+            self._least_gap = 0.0
+            return Solution(values, rows.policy, np.inf, np.inf, 0.0)
         if isinstance(process, Average):
             value, width = (upper + lower) / 2, upper - lower
             scale = abs(value)
@@ -120,6 +123,8 @@ class _Iteration:
         process, policy = self._process, self._rows.policy
         if self._can_loop and not self._reach < LONGEST_RUN:
             _check_loops(process, self._functional, policy)
+        if not self._reach < np.inf:
+            return False
         residual = self._residual - self._can_loop * self._step_aim / 2 * self._running
         if not np.isfinite(change := process.correction(policy, residual)).all():
             return False
@@ -141,10 +146,14 @@ def _start(process: Process, functional: Functional, accuracy: Accuracy) -> tupl
 
 
 def _check_loops(process: Process, functional: Functional, policy: Floats) -> None:
-    """Raise if the policy, without its rarest actions, has a loop that pays."""
+    """Raise if the policy has a loop that pays, without its rarest actions or its ways out."""
     assert isinstance(process, FirstExit)
+    for kept in (policy > 1e-7, process.workspace.graph.end_components()[1]):
+        _check_gains(process, functional, normalised(process.first, policy * kept, policy))
+
+
+def _check_gains(process: FirstExit, functional: Functional, policy: Floats) -> None:
     first = process.first
-    policy = normalised(first, policy * (policy > 1e-7), policy)
     long_run = LongRun(process.workspace, policy)
     if not long_run.count:
         return
