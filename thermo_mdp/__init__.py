@@ -16,9 +16,9 @@ from thermo_mdp.errors import (
     UndefinedError,
 )
 from thermo_mdp.estimate import Estimate
-from thermo_mdp.models import MDP, LinearMDP, ModelFamily, Usage
+from thermo_mdp.models import MDP, POMDP, LinearMDP, ModelFamily, Usage, read_pomdp, write_pomdp
 from thermo_mdp.networks import CausalNetwork, Thermodynamics
-from thermo_mdp.policies import MemoryPolicy, MixturePolicy, Policy
+from thermo_mdp.policies import BeliefPolicy, MemoryPolicy, MixturePolicy, Policy
 from thermo_mdp.programs import (
     Fit,
     Problem,
@@ -67,7 +67,9 @@ __version__ = "0.1.0"
 
 __all__ = [
     "MDP",
+    "POMDP",
     "AgentError",
+    "BeliefPolicy",
     "CausalNetwork",
     "ChiSquare",
     "Comparison",
@@ -129,6 +131,8 @@ __all__ = [
     "frontier",
     "minimize_information_ratio",
     "plot_frontier",
+    "read_pomdp",
     "scenarios",
     "thermodynamic_objective",
+    "write_pomdp",
 ]

@@ -74,7 +74,8 @@ def _only_point(lagrangian: Lagrangian) -> Answer | None:
         direction = np.arange(len(lagrangian.equality)) == index
         least = lagrangian.minimise(direction.astype(float), objective_weight=0.0)
         excess, size = least.totals[index + 1], least.sizes[index + 1]
-        if least.loop is None and abs(excess) <= 1e-14 * size:
+        is_least = least.loop is None and abs(excess) <= 1e-14 * size
+        if is_least and lagrangian.functionals[index + 1].is_strict(least.policy):
             answer = lagrangian.answer(_as_own_bound(least))
             if answer.met:
                 return replace(answer, multipliers=np.where(direction, np.inf, 0.0))

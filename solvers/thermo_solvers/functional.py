@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from thermo_solvers.dynamics import spread, state_sums
+from thermo_solvers.dynamics import normalised, spread, state_sums, uniform
 from thermo_solvers.kernels import Floats, Indices, Integers
 from thermo_solvers.process import log_policy
 from thermo_solvers.refinement import typical_size
@@ -25,6 +26,10 @@ class RowCost(Protocol):
     @property
     def curvature(self) -> float:
         """The multiple of the negative entropy that curves about as sharply."""
+
+    @property
+    def centre(self) -> Floats:
+        """A positive policy where it is well behaved, such as its prior."""
 
     def value(self, policy: Floats) -> Floats:
         """At each node; 0 where it has no pairs."""
@@ -75,6 +80,23 @@ class Functional:
             slope = weight * rows.slope(policy)
             result += slope - spread(rows.first, state_sums(rows.first, policy * slope))
         return result
+
+    def centre(self, first: Indices) -> Floats:
+        """A policy that is unlikely wherever any of the costs is steep."""
+        least = reduce(np.minimum, [rows.centre for _, rows in self.curved], even := uniform(first))
+        return normalised(first, least, even)
+
+    def is_strict(self, policy: Floats) -> bool:
+        """Whether it surely bends in every direction at this policy."""
+        if self.temperature > 0 or not self.curved:
+            return self.temperature > 0
+        if not all(rows.is_separable for _, rows in self.curved):
+            return False
+        slopes = [
+            sum(weight * rows.slope(share * policy) for weight, rows in self.curved)
+            for share in (0.999, 1.0, 1.001)
+        ]
+        return bool(np.diff(slopes, axis=0).min(initial=np.inf) > 1e-6 * self.heat)
 
     def taken(self, places: Integers, first: Indices) -> "Functional":
         curved = tuple((weight, rows.taken(places, first)) for weight, rows in self.curved)

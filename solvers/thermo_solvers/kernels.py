@@ -37,7 +37,7 @@ def kernel(function: Function, reorder: bool = False) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """For a helper in an inner loop that allocates nothing.
+    """For a helper in an inner loop that allocates nothing, and returns no array.
 
     Without ``_nrt=False``, each call counts references to its arrays, at four times the cost.
     """

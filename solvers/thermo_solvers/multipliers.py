@@ -112,8 +112,10 @@ def _curvature(lagrangian: Lagrangian, column: Column, moving: Mask) -> Floats:
         advantages = [process.advantages(policy, each.per_pair(policy)) for each in constraints]
         products = [[np.einsum("i,i,i", occupancy, a, b) for a in advantages] for b in advantages]
         return np.asarray(np.array(products) / _temperature(lagrangian, column))
-    weights, policy = np.append(1.0, column.multipliers), policy + 1e-30
-    total = combined(list(zip(weights, lagrangian.functionals, strict=True)))
+    total = combined(
+        list(zip(np.append(1.0, column.multipliers), lagrangian.functionals, strict=True))
+    )
+    policy = policy + 1e-30 * total.centre(process.first) + 1e-300
     advantages = [process.advantages(policy, each.gradient(policy)) for each in constraints]
     q = total.cost + (0.0 if lagrangian.values is None else process.lookahead(lagrangian.values))
     responses = Rows(process.first, total, policy).response(q, advantages)

@@ -1,6 +1,7 @@
 """Recovering known parameters from simulated choices."""
 
 import io
+import math
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ def covers(found, **truth):
     )
 
 
-@pytest.mark.parametrize("start", [1e-4, 1, 1e7])
+@pytest.mark.parametrize("start", [1e-8, 1, 1e7])
 def test_a_coin_has_a_closed_form(start):
     found = tm.fit(lambda beta: soft(beta, COIN), [(0, 0)] * 30 + [(0, 1)] * 10, {"beta": start})
 
@@ -149,7 +150,7 @@ def test_flawless_choices_bound_beta_only_from_below():
         pytest.approx(logit(np.exp(-chi2.ppf(0.95, 1) / 40)), abs=0.01),
         np.inf,
     )
-    with pytest.warns(tm.NotIdentifiableWarning, match="no finite beta"):
+    with pytest.warns(tm.NotIdentifiableWarning, match="one side only"):
         assert tm.estimate_temperature(COIN, performance=0).beta == np.inf
 
 
@@ -223,3 +224,39 @@ def test_shares_by_stage_or_pooled():
 def test_data_that_do_not_fit_the_model(data, cause):
     with pytest.raises(tm.ModelError, match=cause):
         tm.estimate_temperature(instance_b(allowed=[[True, True], [True, False]]), data)
+
+
+def test_a_logarithm_has_no_limit_where_floats_end():
+    with pytest.warns(tm.NotIdentifiableWarning, match="no limit"):
+        found = tm.fit(
+            lambda log: soft(math.exp(log), COIN), [(0, 0)] * 55 + [(0, 1)] * 45, {"log": 0}
+        )
+    assert found.intervals["log"][0] == -np.inf
+
+
+def test_bounds_do_not_make_flawless_choices_informative():
+    cheap = tm.MDP.one_step(costs=[0, 0.01])
+    assert tm.estimate_temperature(
+        cheap, [(0, 0)] * 1100 + [(0, 1)] * 1000, bounds={"beta": (0, 50)}
+    ).beta == pytest.approx(100 * np.log(1.1), rel=1e-4)
+    with pytest.warns(tm.NotIdentifiableWarning, match="no limit"):
+        tm.estimate_temperature(COIN, [(0, 0)] * 20, bounds={"beta": (0, 50)})
+
+
+def test_tied_parameters_still_have_profiles():
+    data, start = [(0, 0)] * 75 + [(0, 1)] * 25, {"a": 1, "b": 1}
+    with pytest.warns(tm.NotIdentifiableWarning, match="make up"):
+        found = tm.fit(lambda a, b: soft(a * b, COIN), data, start, bounds={"a": (0.9, 1.1)})
+    assert found.intervals["b"] == pytest.approx((0.661 / 1.1, 1.570 / 0.9), abs=0.005)
+
+
+def test_the_temperature_of_an_entropy_that_could_pay_for_ever():
+    model = tm.scenarios.grid(4, discount=None)
+    data = choices(tm.Problem(model, tm.Minimize(tm.Cost() - tm.Entropy() / 3)), 2000)
+    found = tm.estimate_temperature(model, data[data["state"] < 15], information=tm.Entropy())
+    assert found.beta == pytest.approx(3, rel=0.05)
+
+
+def test_a_performance_on_top_of_a_large_fixed_cost():
+    found = tm.estimate_temperature(tm.MDP.one_step(costs=[1e6, 1e6 + 1]), performance=1e6 + 0.005)
+    assert found.beta == pytest.approx(np.log(199), abs=0.005)

@@ -46,6 +46,9 @@ def test_the_ends_of_a_frontier():
     curve = tm.frontier(instance_b(), tm.Cost(), tm.PolicyKL(), budgets=[0, 0.47390373, 9])
     assert curve["cost"].tolist()[1:] == pytest.approx([1, 0.1965])
     assert curve["beta"].tolist() == pytest.approx([0, 1.01280241, np.inf])
+    assert tm.frontier(instance_b(), tm.Cost(), tm.Entropy(), budgets=[9, 1])[
+        "status"
+    ].tolist() == ["infeasible", "optimal"]
     narrow = tm.frontier(instance_b(), tm.Cost(), tm.PolicyKL([1, 0]), betas=[1, 2, np.inf])
     assert narrow["policy_kl"].tolist() == [0, 0, np.inf]
 

@@ -1,10 +1,12 @@
 """A user's cost works wherever a built-in one does, and a faulty one is named."""
 
 import pickle
+import warnings
 
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.special import xlogy
 
 import thermo_mdp as tm
 from cost_reference import hellinger, total_variation, users_kl
@@ -335,3 +337,80 @@ def test_check_term_finds_an_evaluation_that_is_not_the_form():
 
     with pytest.raises(tm.ModelError, match="claims the optimum"):
         tm.check_term(TwoFaced())
+
+
+def test_a_budget_of_zero_on_a_cost_with_a_flat_bottom():
+    hinge = tm.FDivergence(lambda t: (t - 2).clip(0) ** 2, lambda t: 2 * (t - 2).clip(0))
+    model = tm.MDP.one_step(costs=[0, 1, 2])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", tm.InaccurateWarning)
+        result = solved(model, 0, [hinge <= 0])
+    assert abs(result.value - 1 / 3) <= 1e-6
+    assert solved(model, 0, [hellinger() <= 0]).value == pytest.approx(1)
+
+
+@pytest.mark.parametrize("tiny", [1e-14, 1e-60, 1e-250])
+def test_a_prior_with_tiny_entries(tiny):
+    model, term = tm.MDP.one_step(costs=[0, 1, 2]), tm.ChiSquare([tiny, 0.5, 0.5])
+    assert solved(model, 0, [term <= 0.25]).value == pytest.approx(1.25)
+    assert solved(model, term).value == pytest.approx(1.4375)
+
+
+@pytest.mark.parametrize("beta", [8, 50])
+def test_steep_divergences_from_a_cold_policy(beta):
+    prior = solved(GARNET, tm.PolicyKL() / beta).policy
+    steep = tm.FDivergence(lambda t: np.exp(t - 1) - t, lambda t: np.exp(t - 1) - 1, prior)
+    for term in (tm.ChiSquare(prior), steep):
+        for result in (solved(GARNET, term), solved(GARNET, 0, [term <= 1])):
+            assert (
+                solved(GARNET, 0).value < result.value < tm.evaluate(GARNET, {0: prior}).iloc[0, 0]
+            )
+            assert max(result.gap, result.violation) < 1e-6
+
+
+def test_terms_are_those_of_the_function_as_it_was():
+    weight = cp.Parameter(nonneg=True, value=1.0)
+    result = solved(
+        tm.MDP.one_step(costs=[0, 1]), tm.OccupancyCost(lambda x: weight * cp.sum_squares(x))
+    )
+    weight.value = 100.0
+    assert sum(result.terms.values()) == pytest.approx(result.value)
+
+
+def test_infinite_occupancy_costs():
+    barrier = tm.OccupancyCost(lambda visits: -cp.sum(cp.log(visits)), of_states=True)
+    with pytest.raises(tm.ModelError, match="infinite under every policy"):
+        solved(tm.scenarios.grid(3), barrier)
+    delay = tm.OccupancyCost(lambda x: cp.inv_pos(0.8 - x[0, 0]))
+    assert tm.evaluate(tm.MDP.one_step(costs=[0, 1]), {0: [0]}, [delay]).iloc[0, 0] == np.inf
+
+
+def test_a_cap_that_only_a_sure_policy_meets():
+    def divergence(p):
+        return (p * np.log(50 * p)).sum(axis=1)
+
+    capped = tm.PolicyCost(
+        lambda p, s: np.minimum(divergence(p), 2.5),
+        lambda p, s: np.log(50 * p) * (divergence(p) < 2.5)[:, None],
+    )
+    with pytest.raises(tm.NotConvexError):
+        solved(tm.MDP.one_step(costs=np.arange(50) > 0), 0.32 * capped)
+
+
+def test_a_bonus_on_a_lake_with_safe_loops():
+    lake = tm.MDP.from_gymnasium("FrozenLake-v1")
+    with pytest.raises(tm.UnboundedError):
+        solved(lake, -0.05 * tm.StateEntropy())
+    # This bonus vanishes on the loop, so ever longer runs only approach the best value.
+    with pytest.warns(tm.InaccurateWarning):
+        assert solved(lake, -0.05 * tm.TsallisEntropy()).value < solved(lake, 0).value
+
+
+def test_a_gradient_that_is_infinite_at_a_sure_choice():
+    term = tm.PolicyCost(
+        lambda p, s: (xlogy(p, p) + xlogy(1 - p, 1 - p)).sum(axis=1),
+        lambda p, s: np.log(p / (1 - p)),
+    )
+    model = tm.MDP.one_step(costs=[[0, 1], [0, np.inf]])
+    assert np.asarray(solved(model, term).policy)[0, 0, 0] == pytest.approx(1 / (1 + np.exp(-0.5)))
+    assert solved(model, 1e-6 * term).value == pytest.approx(0, abs=1e-12)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from thermo_mdp.arrays import as_generator
-from thermo_mdp.errors import InaccurateWarning, ModelError, UnboundedError
+from thermo_mdp.errors import InaccurateWarning, ModelError, SolverError, UnboundedError
 from thermo_mdp.models import MDP, Model, ModelFamily
 from thermo_mdp.models.history import Unrolled
 from thermo_mdp.models.usage import usages
@@ -103,9 +103,13 @@ def _check_routes(
             warnings.simplefilter("ignore", InaccurateWarning)
             try:
                 results.append(problem.solve(method))
+            except SolverError as error:
+                skipped.append(f"the {method} route: {str(error).partition(';')[0]}")
             except UnboundedError:
                 skipped.append("solving, as the term rewards never ending; give a discount")
                 return
+    if not results:
+        return
     if results[0].status == "inaccurate":
         raise ModelError(
             f"With {term!r}, the {results[0].route} route stops at a gap of {results[0].gap:.2g}. "

@@ -74,8 +74,11 @@ def frontier(
         row: dict[str, Any] = {} if budgets is None else {"budget": point}
         row |= {"beta": beta, **dict(zip(names, totals, strict=True)), "value": result.value}
         row |= {"gap": np.nan if result.gap is None else result.gap, "status": result.status}
-        rows[point] = row | ({"result": result} if keep_results else {})
-    return pd.DataFrame([rows[point] for point in points.tolist()])
+        rows[point] = row | ({"result": result._settled()} if keep_results else {})
+    return pd.DataFrame(
+        [rows.get(point, {"budget": point, "status": "infeasible"}) for point in points.tolist()],
+        columns=list(rows[order[0]]),
+    )
 
 
 def plot_frontier(

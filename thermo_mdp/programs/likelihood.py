@@ -25,7 +25,7 @@ from thermo_solvers.kernels import Floats, Integers
 
 SHARP = 1e-10  # differences of probabilities need sharper solves than usual
 LEAST = 1e-300
-OUT_OF_RANGE = InfeasibleError, ModelError, NotConvexError, UnboundedError
+OUT_OF_RANGE = ArithmeticError, InfeasibleError, ModelError, NotConvexError, UnboundedError
 
 
 class Likelihood:
@@ -109,8 +109,9 @@ class Likelihood:
 
     def _solved_chances(self, values: tuple[float, ...]) -> Floats:
         try:
-            result = self.solve(np.array(values))
-        except (*OUT_OF_RANGE, ZeroDivisionError):
+            with np.errstate(all="ignore"):
+                result = self.solve(np.array(values))
+        except OUT_OF_RANGE:
             return np.full(len(self._cells), np.nan)
         policy, pairs = result.policy, self._model.pairs
         if policy.memory != self._memory or not np.array_equal(

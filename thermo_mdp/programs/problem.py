@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from thermo_mdp.arrays import Frozen, as_number
 from thermo_mdp.errors import InaccurateWarning, ModelError, NotConvexError
-from thermo_mdp.models import Model, ModelFamily
+from thermo_mdp.models import POMDP, Model, ModelFamily
 from thermo_mdp.models.history import Memory
 from thermo_mdp.networks import CausalNetwork
 from thermo_mdp.networks.unrolling import outline
@@ -27,7 +27,7 @@ from thermo_solvers.accuracy import DEFAULT_RELATIVE, Accuracy
 class Problem(Frozen):
     """Find the policy that is best for ``objective``, among those that meet ``constraints``.
 
-    A `ModelFamily` stands for its mean model.
+    A `ModelFamily` stands for its mean model. A `POMDP` takes a linear objective alone.
 
     Parameters
     ----------
@@ -50,9 +50,16 @@ class Problem(Frozen):
     constraints: tuple[Constraint, ...]
     _statement: Statement
 
+    def __new__(cls, model: Any = None, *_: Any, **__: Any) -> "Problem":
+        if cls is Problem and isinstance(model, POMDP):
+            from thermo_mdp.programs.hidden import HiddenProblem
+
+            return super().__new__(HiddenProblem)
+        return super().__new__(cls)
+
     def __init__(
         self,
-        model: Model | ModelFamily,
+        model: Model | ModelFamily | POMDP,
         objective: Objective,
         constraints: Iterable[Constraint] = (),
         *,
@@ -61,7 +68,9 @@ class Problem(Frozen):
     ) -> None:
         model = model.mean_model() if isinstance(model, ModelFamily) else model
         if not isinstance(model, Model):
-            raise ModelError(f"A Problem needs an MDP or a LinearMDP, not {type(model).__name__}.")
+            raise ModelError(
+                f"A Problem needs a model, such as an MDP, not {type(model).__name__}."
+            )
         listed = read_program(objective, constraints)
         self._set(model=model, objective=objective, constraints=listed)
         self._set(_statement=Statement(model, objective, listed, memory, sensor))
@@ -82,6 +91,7 @@ class Problem(Frozen):
         tol : the gap and violation to reach, as an absolute amount
             By default 1e-8 of the size of the value, or 1e-6 through CVXPY or forward-backward.
         time_limit : seconds, after which the best policy so far is evaluated and returned
+            A POMDP has 10 by default, and a tolerance of 2e-5 of its value.
         solver_options : passed on to the CVXPY solver
             The forward-backward route takes a number of ``starts``, and a ``seed`` for them.
 
@@ -89,7 +99,7 @@ class Problem(Frozen):
         ------
         NotConvexError, InfeasibleError, UnboundedError, SolverError
         """
-        return self._solve(Start(), method, tol, time_limit, solver_options)
+        return self._solve(Start(), method, tol, time_limit, solver_options)._settled()
 
     def _solve(
         self, start: Start, method: str = "auto", tol: float | None = None,
@@ -97,8 +107,8 @@ class Problem(Frozen):
         relative: float = DEFAULT_RELATIVE,
     ) -> Result:  # fmt: skip
         started, options = time.perf_counter(), options or {}
-        deadline = started + (_positive(time_limit, "time_limit") or float("inf"))
-        accuracy = Accuracy(_positive(tol, "tol"), relative, deadline)
+        deadline = started + (positive(time_limit, "time_limit") or float("inf"))
+        accuracy = Accuracy(positive(tol, "tol"), relative, deadline)
         route, lowered = self._route(method, options), self._lowered(start)
         with lowered.named_errors():
             found = solved(lowered, route.solve(lowered, accuracy, **options))
@@ -219,7 +229,7 @@ def _only_evaluates(term: object) -> str:
     return f"{term!r} can be evaluated but not optimised, as it has no entropic_form."
 
 
-def _positive(value: float | None, what: str) -> float | None:
+def positive(value: float | None, what: str) -> float | None:
     if value is None or (what == "time_limit" and value == float("inf")):
         return None
     if not as_number(value, what) > 0:

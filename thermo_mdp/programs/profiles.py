@@ -14,6 +14,7 @@ from thermo_solvers.kernels import Floats
 STEP = 1e-4  # of a coordinate, for differences
 FARTHEST = 1e4  # times the size of the start, or of the best guess
 RIDGE, FLAT = 2e-4, 1e-6
+VAGUE = 20.0  # a standard error, in coordinates
 MOST_CLIMBS = 5
 
 
@@ -40,7 +41,8 @@ class Surface:
         self._climb_in(np.maximum(np.abs(self.best[:count]), np.minimum(errors, sizes)) / 10, sizes)
 
     def _climb_in(self, units: Floats, sizes: Floats) -> None:
-        self._units, reach = units, FARTHEST * np.maximum(units, sizes)
+        self._units, self._sizes = units, np.maximum(sizes, np.abs(self.best[: self._count]))
+        reach = FARTHEST * self._sizes
         self._box = np.arcsinh(self._limits.T.clip(-reach, reach) / units)
         self._move_to(self._climb(np.arcsinh(self.best[: self._count] / units)))
 
@@ -67,12 +69,12 @@ class Surface:
         return np.append(own, self.best[self._count :])
 
     def _rescale(self, index: int) -> None:
-        """By tens, while that helps. Far too cold a program gives the data no chance at all."""
+        """By tens, until that does harm. Far too cold a program gives the data no chance at all."""
         likelihood, (low, high) = self._likelihood, self._limits[index]
         is_own = np.arange(len(self.best)) == index
         for factor in (0.1, 10.0):
             size = self.best[index]
-            for _ in range(12 if factor < 1 else 3):
+            for _ in range(12):
                 size *= factor
                 trials = [
                     np.where(is_own, each, self.best)
@@ -81,9 +83,9 @@ class Surface:
                 ]
                 if (trial := max(trials, key=likelihood.log, default=None)) is None:
                     break
-                if likelihood.log(trial) > likelihood.log(self.best) + 0.1:
+                if (rise := likelihood.log(trial) - likelihood.log(self.best)) > 0.1:
                     self.best = trial
-                elif not (factor < 1 and likelihood.impossible(trial)):
+                elif rise < -0.1 and not (factor < 1 and likelihood.impossible(trial)):
                     break
 
     def _slopes(
@@ -145,18 +147,20 @@ class Surface:
         spreads = (axes[:, ~is_null] / squares[~is_null]) @ axes[:, ~is_null].T
         spreads /= np.outer(*[np.where(is_flat, 1.0, lengths)] * 2)
         result = []
-        for index, (low, high) in enumerate(self._limits.tolist()):
-            if is_tied[index]:
-                fault = "other parameters can make up for any change in it"
-                result.append(Finding(np.inf, (low, high), fault))
-                continue
-            error = np.inf if is_flat[index] else float(np.sqrt(spreads[index, index]))
-            along = spreads[index] / spreads[index, index]
-            ends = [self._end(index, side * along, error, quantile) for side in (-1, 1)]
+        for index in range(self._count):
+            error = np.inf if is_flat[index] or is_tied[index] else spreads[index, index] ** 0.5
+            along = axes[:, is_null] @ axes[index, is_null] / lengths.clip(FLAT)
+            along = along if is_tied[index] else spreads[index]
+            ends = [
+                self._end(index, side * along / along[index], error, quantile) for side in (-1, 1)
+            ]
             interval, cause = (ends[0][0], ends[1][0]), None
-            if max(fall for _, fall in ends) < quantile / 2:
+            least, most = sorted(root for _, root in ends)
+            if is_tied[index]:
+                cause = "other parameters can make up for a change in it"
+            elif most < quantile / 2:
                 cause = "the likelihood of these choices hardly depends on it"
-            elif not np.isfinite(interval).all():
+            elif not np.isfinite(interval).all() or (least < 0.1 and error > VAGUE):
                 cause = "the choices put no limit on its size"
             error *= self._units[index] * float(np.cosh(self._top[index]))
             result.append(Finding(np.inf if cause else float(error), interval, cause))
@@ -190,7 +194,13 @@ class Surface:
                 )
                 continue
             if outside[0] - inside[0] < 1e-5 * min(outside[0], 1.0) + 1e-12:
-                trial, root = point, inside[1]  # the edge of the values that give a program
+                # The edge of the values that give a program. A far one is only an overflow.
+                trial, root = point, inside[1]
+                if (
+                    outside[1] == np.inf
+                    and abs(self._values(point)[index]) > 100 * self._sizes[index]
+                ):
+                    return float(self._limits[index, side]), root
                 break
             share = (
                 (quantile - inside[1]) / (outside[1] - inside[1])

@@ -1,5 +1,6 @@
 """A solved program, and what the answer is worth."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -114,8 +115,7 @@ class Result(Frozen):
                 "This optimum is a mixture of policies with different gains, so it has no bias."
             )
         if values is None:
-            policy = self._usages[0][1].probabilities
-            cost = statement.functional(statement.expressions[0]).per_pair(policy)
+            policy, cost = self._usages[0][1].probabilities, self._step_costs
             values = model.process().values(policy, np.where(policy > 0, cost, 0.0))
         if model.average:
             values = values - inner(self.state_occupancy, values)
@@ -227,7 +227,7 @@ class Result(Frozen):
         rows.append(("route", f"{self.route}, in {self.seconds:.2g} s"))
         try:
             rows += [(name, f"{value:.7g}") for name, value in self.terms.items()]
-        except ModelError as error:
+        except (ModelError, UndefinedError) as error:
             rows.append(("terms", str(error)))
         for constraint, dual in zip(statement.constraints, self._multipliers, strict=False):
             rows.append(
@@ -242,6 +242,20 @@ class Result(Frozen):
             f"Result(status={self.status!r}, value={self.value:.9g}, gap={gap}, "
             f"route={self.route!r})"
         )
+
+    def _settled(self) -> "Result":
+        """A user's function may give something else later, as when it reads a loop's variable."""
+        if any(term.calls_back for term in self._statement.terms.values()):
+            with suppress(ModelError):
+                self._set(_terms=self._terms)
+                if self._solver_values is None and not self._statement.is_charged:
+                    self._set(_step_costs=self._step_costs)
+        return self
+
+    @cached_property
+    def _step_costs(self) -> Floats:
+        objective = self._statement.functional(self._statement.expressions[0])
+        return objective.per_pair(self._usages[0][1].probabilities)
 
     @cached_property
     def _usages(self) -> list[tuple[float, Usage]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from thermo_mdp.errors import InfeasibleError
 from thermo_mdp.models import Model
 from thermo_mdp.models.usage import usages
 from thermo_mdp.programs.problem import Problem
@@ -14,6 +15,12 @@ from thermo_mdp.programs.start import Trail
 from thermo_mdp.terms import Constraint, Expression, Minimize, Objective
 from thermo_solvers.accuracy import DEFAULT_RELATIVE
 from thermo_solvers.kernels import Floats
+
+
+def sign_of(minimising: Problem) -> float:
+    """-1 if what the problem minimises is concave, and so is meant as a bonus."""
+    statement = minimising._statement
+    return -1.0 if statement.why_not_convex() and not statement.is_informational else 1.0
 
 
 class Sweep:
@@ -28,22 +35,26 @@ class Sweep:
         self._method, self._tol = options.pop("method", "auto"), options.pop("tol", None)
         self._time_limit, self._options = options.pop("time_limit", None), options
         self._first = Problem(model, Minimize(information), **structure)
-        statement = self._first._statement
-        is_bonus = statement.why_not_convex() and not statement.is_informational
-        self.sign = -1.0 if is_bonus else 1.0
+        self.sign = sign_of(self._first)
         self._solves, self._visits = Trail(model.process()), Trail(model.process())
 
     def run(self, points: list[float], are_budgets: bool) -> Iterator[tuple[float, Result, float]]:
-        """Each point, its result, and its beta. A thread finds occupancies meanwhile."""
+        """Each feasible point, its result and its beta. A thread finds occupancies meanwhile."""
         waiting: list[tuple[float, Future[Result], float]] = []
         with ThreadPoolExecutor(1) as pool:
             for point in points:
                 place = point if are_budgets else float(np.log(point))
-                result, beta, near = self._solve(point, place, are_budgets)
+                try:
+                    result, beta, near = self._solve(point, place, are_budgets)
+                except InfeasibleError:
+                    if not waiting:
+                        raise
+                    break  # the budgets that remain are tighter still
                 waiting.append((point, pool.submit(self._measured, result, place, near), beta))
-                while len(waiting) > (point != points[-1]):
+                if len(waiting) > 1:
                     earlier, measured, beta = waiting.pop(0)
                     yield earlier, measured.result(), beta
+        yield from ((point, measured.result(), beta) for point, measured, beta in waiting)
 
     def _solve(
         self, point: float, place: float, is_budget: bool

@@ -37,6 +37,17 @@ class Tape:
     def value(self, point: Floats) -> float:
         return float(np.sum(self._forward(point)[id(self._root)]))
 
+    def covers(self, point: Floats) -> bool:
+        """Outside its domain an atom may still give a number, as 1 / x does."""
+        self._variable.value = point
+        with np.errstate(all="ignore"):
+            return all(each.value(1e-9) for each in self._root.domain)
+
+    @property
+    def beyond(self) -> float:
+        """The value outside the domain."""
+        return np.inf if self._root.is_convex() else -np.inf
+
     def tangent(self, point: Floats) -> tuple[float, Floats]:
         """The value and the gradient."""
         from cvxpy.atoms.affine.affine_atom import AffAtom

@@ -57,6 +57,10 @@ class OccupancyCost(Term):
         self._f = Callback.of(f, "function", self)
         self._per_stage, self._of_states = bool(per_stage), bool(of_states)
 
+    @property
+    def calls_back(self) -> bool:
+        return self._steepness is None
+
     def check(self, model: Model) -> None:
         if self._per_stage and model.horizon is None:
             raise ModelError(f"{self!r} has per_stage=True, which needs a model with a horizon=.")
@@ -205,7 +209,12 @@ class OnOccupancy:
     def _probe(self) -> tuple[Floats, Floats]:
         size = len(self.pooling.where)
         table = self.pooling.pool(np.full(size, self.process.rough_mass() / max(size, 1)))[0]
-        table += 1e-100
+        bare, table = table * self._reached[0], table * self._reached[0] + 1e-100
+        if np.isinf(self.tape.value(bare)) and np.isfinite(self.tape.value(table)):
+            raise ModelError(
+                f"{self.term} is infinite under every policy, as some visits are always zero: to "
+                "terminal or unreachable states, or by unavailable actions. Leave those out."
+            )
         return table, 0.1 * table * np.random.default_rng(0).uniform(-1, 1, table.shape)
 
     @cached_property
@@ -224,10 +233,12 @@ class OnOccupancy:
 
     def value(self, occupancy: Floats) -> float:
         tables = self.pooling.pool(occupancy)
+        if not all(map(self.tape.covers, tables)):
+            return self.tape.beyond
         if np.isnan(result := sum(map(self.tape.value, tables))):
             result = sum(map(self.tape.value, tables + 1e-300))  # the limit, as of 0 * ln(0)
         if np.isnan(result):
-            raise ModelError(f"{self.term} is nan at this occupancy, which is outside its domain.")
+            raise ModelError(f"{self.term} is nan at this occupancy.")
         return float(result)
 
     def tangent(self, policy: Floats, occupancy: Floats) -> tuple[Floats, float]:
@@ -244,7 +255,7 @@ class OnOccupancy:
 
     @cached_property
     def _reached(self) -> Floats:
-        return np.minimum(self.pooling.pool(np.ones(len(self.pooling.where))), 1.0)
+        return np.minimum(self.pooling.pool(self.process.support().astype(float)), 1.0)
 
     def conic(self, mass: Any, pairs: Integers, scale: float) -> Any:
         """``scale`` times the value, where ``mass`` is ``scale`` times these pairs' occupancy."""

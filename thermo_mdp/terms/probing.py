@@ -10,23 +10,24 @@ from thermo_solvers.dynamics import spread, state_sums
 from thermo_solvers.kernels import Floats
 
 NUDGE = 1e-5
-ROUNDING, AGREEMENT = 1e-12, 1e-6
+ROUNDING, AGREEMENT = 3e-11, 1e-6
 
 
 def spot_check(rows: Rows, rng: np.random.Generator, everywhere: bool = False) -> None:
     """At random policies, from nearly even to nearly sure."""
     own = rows if everywhere else rows.sample
-    for sharpness in (1, 8):
+    for sharpness in (1, 8, np.inf):
         policy, other = own.random_policy(rng, sharpness), own.random_policy(rng, 3)
         _check_chord(own, policy, other, rows.curvature)
-        _check_chord(own, policy, 0.9 * policy + 0.1 * other, rows.curvature)
+        for share in (0.5, 0.1):
+            _check_chord(own, policy, policy + share * (other - policy), rows.curvature)
         if rows.derivative:
             check_tangent(own, policy, rng, rows.curvature)
 
 
 def check_tangent(rows: Rows, policy: Floats, rng: np.random.Generator, scale: float) -> None:
     """The cost must lie above its tangent at this policy, both near it and far from it."""
-    first, policy = rows.first, np.maximum(policy, LEAST)
+    first, policy = rows.first, np.maximum(policy, LEAST * rows.centre)
     value, slope, other = rows.value(policy), rows.slope(policy), rows.random_policy(rng)
     move = NUDGE * policy * (other - spread(first, state_sums(first, policy * other)))
     size = ROUNDING * (np.abs(value) + state_sums(first, np.abs(policy * slope)) + scale)

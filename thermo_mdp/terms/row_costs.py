@@ -11,10 +11,12 @@ from thermo_mdp.arrays import check_dense
 from thermo_mdp.errors import ModelError
 from thermo_mdp.policies.pairs import Pairs
 from thermo_mdp.terms.callbacks import TINY, Callback
-from thermo_solvers.dynamics import normalised, owners, pairs_of, state_sums
-from thermo_solvers.kernels import Floats, Indices, Integers
+from thermo_solvers.dynamics import normalised, owners, pairs_of, spread, state_sums, uniform
+from thermo_solvers.kernels import EPSILON, Floats, Indices, Integers
+from thermo_solvers.minima import hard_minima
 
 SAMPLED_PAIRS = 1500
+STEEPEST = 1e150
 LEAST = 1e-100  # a probability of zero has the slope of this one
 
 
@@ -36,6 +38,10 @@ class Rows(ABC):
     def is_separable(self) -> bool:
         return True
 
+    @cached_property
+    def centre(self) -> Floats:
+        return uniform(self.first)
+
     @abstractmethod
     def _value(self, policy: Floats) -> Floats: ...
 
@@ -55,17 +61,20 @@ class Rows(ABC):
     def slope(self, policy: Floats) -> Floats:
         assert self.derivative is not None
         result = self._slope(self.derivative, policy)
-        if not np.isfinite(result.sum()):
-            pair = int(np.isfinite(result).argmin())
+        result = result if self.sign > 0 else -result
+        if np.abs(result.sum()) < STEEPEST:
+            return result
+        if not result.min() > -np.inf:
+            pair = int((result > -np.inf).argmin())
             node = int(np.searchsorted(self.first, pair, side="right")) - 1
-            raise self.derivative.fault(result[pair], self.describe(node, policy))
-        return result if self.sign > 0 else -result
+            raise self.derivative.fault(self.sign * result[pair], self.describe(node, policy))
+        return np.minimum(result, STEEPEST)  # an overflow only means that a step went too far
 
     def conic(self, mass: Any, pairs: Integers) -> tuple[Any, list[Any]]:
         if self.cvxpy is None:
             raise ModelError(
-                f"{self.term} has no cvxpy= form, which this route needs. Give it one, or use "
-                'method="auto" with no ratio or non-smooth term beside it.'
+                f"{self.term} has no cvxpy= form. One is needed if any term has no derivative or "
+                "is not smooth, beside an information ratio, and with a solver's method=."
             )
         return self._conic(self.cvxpy, mass, pairs)
 
@@ -89,22 +98,34 @@ class Rows(ABC):
         return self.taken(*pairs_of(self.first, nodes))
 
     def random_policy(self, rng: np.random.Generator, sharpness: float = 1.0) -> Floats:
+        """At an infinite sharpness it is nearly sure. Nodes where it overflows get the centre."""
         mass = rng.random(len(self.origin)) + 1e-3
-        return normalised(self.first, mass if sharpness == 1 else mass**sharpness, mass)
+        if sharpness == np.inf:
+            hard_minima(self.first, 0, len(self.first) - 1, mass, np.empty(len(self.first) - 1))
+            mass += 1e-3 * self.centre
+        elif sharpness != 1:
+            mass **= sharpness
+        policy = normalised(self.first, mass, mass)
+        if self.centre.min(initial=1.0) > 0.01:
+            return policy
+        return np.where(spread(self.first, self.value(policy) < 1e100), policy, self.centre)
 
     @cached_property
     def curvature(self) -> float:
-        """From how far the cost sags between two policies, against how far the entropy does."""
+        """From how far the cost sags near its centre, against how far the entropy does."""
+        from scipy.special import entr
+
         own, rng = self.sample, np.random.default_rng(0)
-        one, other = (own.random_policy(rng) for _ in range(2))
+        masses = own.centre * rng.uniform(0.3, 1, (2, len(own.origin)))
+        one, other = (normalised(own.first, each, each) for each in masses)
         points, weights = (one, other, (one + other) / 2), np.array([1, 1, -2])
         values = np.array([own.value(each) for each in points])
         if not np.isfinite(values).all():
             which, node = np.argwhere(~np.isfinite(values))[0]
             raise self.function.fault(self.sign * np.inf, own.describe(node, points[which]))
-        entropies = weights @ [(each * np.log(each)).sum() for each in points]
-        sags, size = weights @ values, np.abs(values).sum() / max(values.size, 1)
-        return float(max(sags.sum() / entropies if entropies > 0 else 0.0, 1e-3 * size)) or 1.0
+        entropies = -weights @ [entr(each).sum() for each in points]
+        sag = (weights @ values).sum() / entropies if entropies > 1e-9 else 0.0
+        return float(max(sag, 1e-3 * np.abs(values).sum() / max(values.size, 1))) or 1.0
 
     def _totals(self, pairs: Integers) -> tuple[Integers, Integers, Any]:
         """The nodes of these pairs, each pair's place among them, and the matrix that sums them."""
@@ -134,6 +155,10 @@ class Divergence(Rows):
             return np.zeros(len(rest))
         return np.where(rest > 1e-12, self.function.limits((1,), lambda: np.zeros(1)), 0.0) * rest
 
+    @cached_property
+    def centre(self) -> Floats:
+        return normalised(self.first, self._weights[0] + TINY, self._weights[0])
+
     def _ratios(self, policy: Floats) -> Floats:
         prior, inverse = self._weights
         return policy * inverse if self._is_whole else np.where(prior > 0, policy * inverse, 1.0)
@@ -147,7 +172,7 @@ class Divergence(Rows):
         return state_sums(self.first, self._weights[0] * each) + self._unused
 
     def _slope(self, derivative: Callback, policy: Floats) -> Floats:
-        return derivative.numbers(policy.shape, self._ratios(np.maximum(policy, LEAST)))
+        return derivative.numbers(policy.shape, np.maximum(self._ratios(policy), LEAST))
 
     def _conic(self, cvxpy: Callback, mass: Any, pairs: Integers) -> tuple[Any, list[Any]]:
         import cvxpy as cp
@@ -195,7 +220,7 @@ class Tables(Rows):
         return result
 
     def _slope(self, derivative: Callback, policy: Floats) -> Floats:
-        (_, states, places), rows = self._layout, self._rows(np.maximum(policy, LEAST), TINY)
+        (_, states, places), rows = self._layout, self._rows(policy.clip(LEAST, 1 - EPSILON), TINY)
         result = derivative.numbers(rows.shape, rows, states).ravel()
         return result if places is None else result[places]
 

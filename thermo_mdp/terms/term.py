@@ -101,6 +101,11 @@ class Term(Expression):
         return None
 
     @property
+    def calls_back(self) -> bool:
+        """Whether evaluating it runs a user's code."""
+        return self.is_claimed or not type(self).__module__.startswith("thermo_mdp.")
+
+    @property
     def claim(self) -> str | None:
         """What an answer assumes of it."""
         return None

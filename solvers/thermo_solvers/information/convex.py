@@ -5,17 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
-from thermo_solvers.dynamics import state_sums
+from thermo_solvers.dynamics import normalised, spread
 from thermo_solvers.first_exit import FirstExit
 from thermo_solvers.information.bounds import tangent_bound
 from thermo_solvers.information.descent import Descent
-from thermo_solvers.information.program import Program, normalise
+from thermo_solvers.information.program import NoGradientError, Program, normalise
 from thermo_solvers.information.search import SMALL_WORK, Local, Search
 from thermo_solvers.kernels import Floats
+from thermo_solvers.long_run import LongRun
 from thermo_solvers.loops import UnboundedLoopError
 
 ROUND_SWEEPS = 600
-ENDLESS = 1e7  # steps
+ENDLESS, MOST_LOOPS = 1e12, 20
 
 
 def rounds(
@@ -24,7 +25,10 @@ def rounds(
     """Ever better policies, each with the best bound so far and what `Program.measure` gives."""
     program, accuracy = search.program, search.accuracy
     choices = _soft_start(program) if start is None else start.choices
-    choices = normalise(program.first, choices + 1e-9)
+    choices = normalise(
+        program.first, choices + 1e-9 * program.totals[0].functional.centre(program.first)
+    )
+    _check_bounded(program, program.process.uniform_policy())
     sizes, bound, share = search.sizes(choices), -np.inf, 1 / 3
     descent = Descent(program, accuracy, sizes, search.least, search.work > SMALL_WORK, True)
     if start is not None:
@@ -37,8 +41,8 @@ def rounds(
         slope = descent.solve(choices, share * tolerances)
         choices = slope.choices
         occupancy = program.process.visits(choices, descent.occupancy).occupancy
-        totals, sizes = measured = program.measure(choices, occupancy)
-        _check_bounded(program, choices, occupancy, totals[0])
+        _, sizes = measured = program.measure(choices, occupancy)
+        _check_bounded(program, choices)
         sharp = Accuracy(search.accuracy.on_totals(sizes)[0] / 20)
         priced = program.priced(slope.multipliers)
         bound = max(bound, tangent_bound(priced, choices, sharp, occupancy))
@@ -49,7 +53,7 @@ def rounds(
 def _soft_start(program: Program) -> Floats:
     """Without the charges, and warm enough that no action is lost."""
     own, process = program.totals[0].functional, program.process
-    even = process.uniform_policy()
+    even = own.centre(process.first)
     heat = max(own.heat, 0.1 * own.typical(), 0.03 * program.curvature(program.totals[0]))
     cost = own.gradient(even) - heat * np.log(even)
     try:
@@ -58,11 +62,20 @@ def _soft_start(program: Program) -> Floats:
         return process.default_policy() + 0.1 * even
 
 
-def _check_bounded(program: Program, choices: Floats, occupancy: Floats, value: float) -> None:
-    """A descent that lingers ever longer, at a steady gain for each step, has no end."""
-    if isinstance(program.process, FirstExit):
-        total, mass = program.totals[0], occupancy.sum()
-        step = total.functional.typical() + program.curvature(total)
-        if mass > ENDLESS and value < -1e-4 * step * mass:
-            state = int(state_sums(program.first, occupancy).argmax())
-            raise UnboundedLoopError(state, occupancy / mass, choices)
+def _check_bounded(program: Program, choices: Floats) -> None:
+    """Raise if the policy, without its ways out, still gains at each of very many steps."""
+    if not isinstance(process := program.process, FirstExit):
+        return
+    inside = process.workspace.graph.end_components()[1]
+    long_run = LongRun(
+        process.workspace, policy := normalised(process.first, choices * inside, choices)
+    )
+    for label in range(min(long_run.count, MOST_LOOPS)):
+        mass = long_run.stationary(checked=False) * (long_run.classes == label)
+        ray = spread(process.first, mass) * policy
+        try:
+            (value, *excesses), sizes = program.measure(policy, ENDLESS * ray)
+        except NoGradientError:
+            continue
+        if value < -1e-6 * sizes[0] and max(excesses, default=0) <= 0 and not any(program.equality):
+            raise UnboundedLoopError(int(mass.argmax()), ray, policy)

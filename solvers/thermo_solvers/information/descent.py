@@ -10,7 +10,7 @@ import numpy as np
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.discounted import Discounted
 from thermo_solvers.dynamics import spread, state_sums
-from thermo_solvers.information.program import Program, normalise
+from thermo_solvers.information.program import NoGradientError, Program, normalise
 from thermo_solvers.information.quasi_newton import Point, minimise
 from thermo_solvers.kernels import Floats, inner
 from thermo_solvers.minima import soft_minima
@@ -91,7 +91,7 @@ class Descent:
         for _ in range(MOST_ROUNDS):
             steps = int(min(MOST_STEPS, max(self.most_sweeps - self.sweeps, 30)))
             point = minimise(
-                self._evaluate, point, tolerance / 2, steps, self._accuracy, least_gain, REACH
+                self._within_domain, point, tolerance / 2, steps, self._accuracy, least_gain, REACH
             )
             point = self._settled(point, tolerance)
             is_stuck = before - point.value < max(least_gain, 1e-14 * point.size)
@@ -125,6 +125,12 @@ class Descent:
         return self._evaluate(
             np.sqrt(normalise(self._first, np.where(wanted, lifted, slope.choices)))
         )
+
+    def _within_domain(self, roots: Floats) -> Point[Slope] | None:
+        try:
+            return self._evaluate(roots)
+        except NoGradientError:
+            return None
 
     def _evaluate(self, roots: Floats) -> Point[Slope]:
         program, first, self.sweeps = self._program, self._first, self.sweeps + 1

@@ -22,7 +22,7 @@ from thermo_solvers.process import SMALL_MODEL, Process
 from thermo_solvers.refinement import optimise
 from thermo_solvers.regularised.rows import Rows
 
-MOST_ROUNDS, PATIENCE, ROW_STEPS = 500, 15, 8
+MOST_ROUNDS, PATIENCE, ROW_STEPS = 500, 25, 8
 LONGEST_RUN = 1e5  # steps; a policy that lasts longer may be heading for a loop that pays
 
 
@@ -46,20 +46,23 @@ def _iterate(
 ) -> Solution:  # fmt: skip
     if isinstance(process, FirstExit) and not process.sure_to_end[0].all():
         return _with_traps(process, functional, accuracy)
-    if values is None or policy is None:
+    if values is None or policy is None or not _is_tame(functional, policy):
         values, policy = _start(process, functional, accuracy)
     # A small chance for each action lets those that were dropped come back in a few steps.
-    policy = np.where(policy > 0, policy, 1e-12)
+    policy = np.where(policy > 0, policy, 1e-12 * functional.centre(process.first))
     iteration = _Iteration(process, functional, accuracy, values, policy)
-    best, idle = iteration.round(0), 0
+    best, idle, least = iteration.round(0), 0, np.inf
     for _ in range(MOST_ROUNDS):
         if best.gap <= iteration.aim(best.tolerance) or accuracy.expired or idle > PATIENCE:
             break
         if not iteration.evaluate():
             break
         found = iteration.round(ROW_STEPS)
-        idle = 0 if found.gap < 0.9 * best.gap or iteration.is_moving else idle + 1
-        best = found if found.gap <= best.gap else best
+        idle = 0 if iteration.residual < 0.9 * least or iteration.is_moving else idle + 1
+        least = min(least, iteration.residual)
+        best = found if found.gap <= best.gap and found.value < np.inf else best
+    if isinstance(process, FirstExit) and best.gap == np.inf:
+        _check_loops(process, functional, best.policy)
     return replace(best, policy=_without_traces(process, functional, best))
 
 
@@ -90,9 +93,10 @@ class _Iteration:
             final = max(self._step_aim / 4, self._least_aim)
             regrets = rows.improve(q, max(0.03 * regrets.max(), final), final, row_steps)
         own = replace(self._functional, cost=q).per_pair(rows.policy)
-        self._residual = state_sums(first, rows.policy * own)
-        upper = float(self._residual.max(where=self._running, initial=-np.inf))
-        lower = float((self._residual - regrets).min(where=self._running, initial=np.inf))
+        self._excess = state_sums(first, rows.policy * own)
+        upper = float(self._excess.max(where=self._running, initial=-np.inf))
+        lower = float((self._excess - regrets).min(where=self._running, initial=np.inf))
+        self.residual = max(upper, 0.0) - min(lower, 0.0) if self._can_loop else upper - lower
         magnitude = (
             largest(values) + largest(rows.policy * self._functional.cost) + self._functional.heat
         )
@@ -125,7 +129,7 @@ class _Iteration:
             _check_loops(process, self._functional, policy)
         if not self._reach < np.inf:
             return False
-        residual = self._residual - self._can_loop * self._step_aim / 2 * self._running
+        residual = self._excess - self._can_loop * self._step_aim / 2 * self._running
         if not np.isfinite(change := process.correction(policy, residual)).all():
             return False
         self._values = self._values + change
@@ -133,16 +137,23 @@ class _Iteration:
         return True
 
 
+def _is_tame(functional: Functional, policy: Floats) -> bool:
+    """A policy for other weights may lie far up a steep cost, from where Newton's method crawls."""
+    return largest(functional.curved_cost(policy)) < 1e6 * functional.typical()
+
+
 def _start(process: Process, functional: Functional, accuracy: Accuracy) -> tuple[Floats, Floats]:
-    """The optimum for an entropy that agrees with the cost near the uniform policy."""
-    even, heat = process.uniform_policy(), functional.heat
-    cost = functional.gradient(even) - heat * np.log(even)
+    """The optimum for an entropy that agrees with the cost near its centre."""
+    centre, heat = functional.centre(process.first), functional.heat
+    cost = functional.gradient(centre) - heat * np.log(centre)
     rough = Accuracy(relative=1e-3, deadline=accuracy.deadline)
     try:
         found = process.optimise(cost, heat, rough)
-    except UnboundedLoopError:
-        return np.zeros(len(process.first) - 1), process.default_policy() + 1e-3 * even
-    return found.values, found.policy + 1e-6 * even
+    except UnboundedLoopError as loop:
+        _check_loops(process, functional, normalised(process.first, loop.ray, centre))
+        return np.zeros(len(process.first) - 1), process.default_policy() + 1e-3 * centre
+    # Far above its centre, the cost may be much steeper than that entropy.
+    return found.values, np.minimum(found.policy, 30 * centre) + 1e-6 * centre
 
 
 def _check_loops(process: Process, functional: Functional, policy: Floats) -> None:
@@ -169,8 +180,8 @@ def _check_gains(process: FirstExit, functional: Functional, policy: Floats) -> 
 def _with_traps(process: FirstExit, functional: Functional, accuracy: Accuracy) -> Solution:
     """States that cannot be sure to end have infinite value, if staying there costs something."""
     (can_end, safe), first = process.sure_to_end, process.first
-    rows = Rows(first, functional, process.uniform_policy())
-    rows.improve(functional.cost, 1e-12 * functional.typical(), 0.0, 60)
+    rows = Rows(first, functional, functional.centre(first))
+    rows.improve(functional.cost, aim := 1e-12 * functional.typical(), aim, 60)
     least = functional.gradient(rows.policy)
     least *= np.abs(least) > 1e-10 * functional.typical()
     try:

@@ -29,10 +29,11 @@ class Rows:
 
     def improve(self, q: Floats, aim: float, final_aim: float, most_steps: int) -> Floats:
         """Until no regret is above ``aim``. Gives the regrets."""
-        for _ in range(most_steps):
+        for count in range(most_steps):
             if (regrets := self.regrets(q)).max(initial=0.0) <= aim:
                 return regrets
-            self._step(q, regrets, min(aim, 100 * final_aim) if aim > final_aim else aim)
+            # Near a kink, steps that overshoot can cycle.
+            self._step(q, regrets, min(aim, 100 * final_aim), OVERSHOOT * (count < 4))
         return self.regrets(q)
 
     def response(self, q: Floats, pushes: list[Floats]) -> list[Floats]:
@@ -58,7 +59,7 @@ class Rows:
         return result
 
     def _separable(self, q: Floats, regrets: Floats, aim: float) -> tuple[Floats, Floats]:
-        nudged, (step, ease) = self._slope(self.policy * (1 + NUDGE)), np.empty((2, len(q)))
+        nudged, (step, ease) = self._slope(self.policy * (1 - NUDGE)), np.empty((2, len(q)))
         shared = self.first, self.policy, self.slope, nudged, q, regrets, aim, step, ease
         in_parallel(separable_step, len(regrets), 10 * len(q), *shared)
         return step, ease
@@ -67,7 +68,7 @@ class Rows:
         places = np.arange(len(self.policy)) - spread(self.first, self.first[:-1])
         result = np.empty((self._width, len(places)))
         for place, row in enumerate(result):
-            row[:] = self._slope(self.policy * np.where(places == place, 1 + NUDGE, 1.0))
+            row[:] = self._slope(self.policy * np.where(places == place, 1 - NUDGE, 1.0))
         return result
 
     def _coupled(
@@ -78,7 +79,7 @@ class Rows:
         in_parallel(coupled_step, len(regrets), 10 * nudged.size, *shared)
         return step
 
-    def _step(self, q: Floats, regrets: Floats, aim: float) -> None:
+    def _step(self, q: Floats, regrets: Floats, aim: float, overshoot: float) -> None:
         first, start = self.first, self.policy
         if self._is_coupled:
             step = self._coupled(self._nudged_in_turn(), q, regrets, aim, np.zeros(0))
@@ -88,7 +89,7 @@ class Rows:
         trial = start + step
         for _ in range(MOST_CUTS):
             slope = self._slope(trial)
-            if not _shorten(first, start, step, self.slope, slope, q, aim, shares):
+            if not _shorten(first, start, step, self.slope, slope, q, aim, overshoot, shares):
                 break
             trial = start + spread(first, shares) * step
         else:
@@ -111,7 +112,7 @@ def _regrets(first: Indices, policy: Floats, slope: Floats, q: Floats) -> Floats
 @kernel
 def _shorten(
     first: Indices, policy: Floats, step: Floats, before: Floats, after: Floats, q: Floats,
-    aim: float, shares: Floats,
+    aim: float, overshoot: float, shares: Floats,
 ) -> bool:  # fmt: skip
     """Cut the share of each step that went well past the lowest point on its line."""
     any_cut = False
@@ -123,7 +124,7 @@ def _shorten(
         for pair in range(first[node], first[node + 1]):
             falling -= step[pair] * (q[pair] + before[pair] - level)
             rising += step[pair] * (q[pair] + after[pair] - level - drift)
-        if rising > OVERSHOOT * abs(falling) and rising * shares[node] > 1e-3 * aim:
-            shares[node] *= min(max(falling / (abs(falling) + rising), 0.1), 0.8)
+        if rising > overshoot * abs(falling) and rising * shares[node] > 1e-3 * aim:
+            shares[node] *= min(max(falling / (abs(falling) + rising), 0.1), 0.9)
             any_cut = True
     return any_cut

@@ -8,7 +8,7 @@ import numpy as np
 
 from thermo_solvers.kernels import EPSILON, Floats, Indices, Integers, inlined, kernel
 
-NUDGE = 1e-6  # of a probability, for a difference
+NUDGE = 1e-6  # of a probability, taken off it for a difference
 DAMPING = 0.01  # times the regret: the least curvature
 DEEPEST = 1 - 1e-4  # the share of a probability that a coupled step may take
 
@@ -16,7 +16,7 @@ DEEPEST = 1 - 1e-4  # the share of a probability that a coupled step may take
 @inlined
 def _floor(probability: float, slack: float, aim: float) -> float:
     """Below this a probability no longer matters, and would take longer to come back."""
-    return max(min(1e-3 * aim / (abs(slack) + 1e-300), 1e-9, probability), 1e-100)
+    return max(min(1e-3 * aim / (abs(slack) + 1e-300), 1e-9, probability), 1e-300)
 
 
 @kernel
@@ -36,7 +36,7 @@ def separable_step(
         for pair in own:
             least = min(least, q[pair] + slope[pair])
         for pair in own:
-            rise = max(nudged[pair] - slope[pair], 2 * EPSILON * abs(slope[pair]))
+            rise = max(slope[pair] - nudged[pair], 2 * EPSILON * abs(slope[pair]))
             step[pair] = rise * (1 / NUDGE) + DAMPING * regrets[node] * policy[pair]
             weight = policy[pair] / step[pair]
             total += weight
@@ -55,11 +55,20 @@ def separable_step(
             level -= excess / rate
             if excess <= 0.02 * size:
                 break
-        total = 0.0
+        excess, give = -1.0, 1e-300
         for pair in own:
             slack = q[pair] + slope[pair] - least - level
             factor = (step[pair] - min(slack, 0.0)) / (step[pair] + max(slack, 0.0))
-            step[pair] = max(policy[pair] * factor, _floor(policy[pair], slack * len(own), aim))
+            floor = _floor(policy[pair], slack * len(own), aim)
+            step[pair] = max(policy[pair] * factor, floor)
+            excess += step[pair]
+            give += ease[pair] if step[pair] > floor else 0.0
+        # What the floors hold back comes off the softest entries; a stiff one would go uphill.
+        total = 0.0
+        for pair in own:
+            slack = q[pair] + slope[pair] - least - level
+            if step[pair] > _floor(policy[pair], slack * len(own), aim):
+                step[pair] -= min(excess * ease[pair] / give, step[pair] / 2)
             total += step[pair]
         for pair in own:
             step[pair] = max(step[pair] / total - policy[pair], (1e-12 - 1) * policy[pair])
@@ -94,7 +103,7 @@ def coupled_step(
             slack[a] = q[base + a] + slope[base + a] - level
             for b in range(size):  # nudging the likelier of the two leaves less rounding
                 row, column = (a, b) if chances[b] >= chances[a] else (b, a)
-                change = nudged[column, base + row] - slope[base + row]
+                change = slope[base + row] - nudged[column, base + row]
                 hessian[a, b] = change / (NUDGE * chances[column])
             rounding = (noise + 8 * EPSILON * abs(slope[base + a])) / NUDGE
             hessian[a, a] += (max(slack[a], 0.0) + rounding) / chances[a] + DAMPING * regrets[node]
