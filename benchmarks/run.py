@@ -20,5 +20,6 @@ for script in (
     "regret.py",
     "information.py",
     "costs.py",
+    "hidden.py",
 ):
     subprocess.run([sys.executable, Path(__file__).with_name(script)], check=True)

@@ -13,7 +13,8 @@ PAGES = [page for page in PAGES if PYTHON_BLOCK.search(page.read_text(encoding="
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_in_the_manual(page):
+def test_code_in_the_manual(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     namespace = {}
     exec("\n".join(PYTHON_BLOCK.findall(page.read_text(encoding="utf-8"))), namespace)
     assert namespace["result"].status == "optimal"
@@ -51,3 +52,17 @@ def test_the_dissertations_studies(capsys, monkeypatch, tmp_path):
     runpy.run_path(str(ROOT / "examples/dissertation.py"))["main"](runs=3)
     assert re.search(r"a +75.77 +88.19", capsys.readouterr().out)
     assert {path.name for path in tmp_path.iterdir()} == {"auction.png", "dosing.png"}
+
+
+def test_the_hierarchy_example(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/hierarchy.py"))["main"](runs=2)
+    assert capsys.readouterr().out.count("95% interval") == 6
+    assert (tmp_path / "hierarchy.png").exists()
+
+
+def test_the_hidden_dosing_example(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/hidden_dosing.py"))["main"](["observations"], 2, horizon=3)
+    assert "IDPS less Thompson" in capsys.readouterr().out
+    assert (tmp_path / "hidden_dosing.png").exists()

@@ -96,7 +96,7 @@ class Functional:
             sum(weight * rows.slope(share * policy) for weight, rows in self.curved)
             for share in (0.999, 1.0, 1.001)
         ]
-        return bool(np.diff(slopes, axis=0).min(initial=np.inf) > 1e-6 * self.heat)
+        return bool(np.diff(np.array(slopes), axis=0).min(initial=np.inf) > 1e-6 * self.heat)
 
     def taken(self, places: Integers, first: Indices) -> "Functional":
         curved = tuple((weight, rows.taken(places, first)) for weight, rows in self.curved)

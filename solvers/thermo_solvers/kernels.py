@@ -1,7 +1,7 @@
 """How kernels are compiled, and how they are spread over cores."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import pairwise
@@ -66,6 +66,15 @@ def in_parallel(function: Callable[..., Output], count: int, work: int, *args: A
     own, *others = pairwise(count * part // parts for part in range(parts + 1))
     futures = [_pool().submit(function, *piece, *args) for piece in others]
     return [function(*own, *args), *(future.result() for future in futures)]
+
+
+def on_threads(function: Callable[[Any], Output], items: Iterable[Any]) -> list[Output]:
+    """For long tasks that spend their time in kernels, and may call `in_parallel` themselves."""
+    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @partial(kernel, reorder=True)

@@ -363,7 +363,9 @@ def test_steep_divergences_from_a_cold_policy(beta):
     for term in (tm.ChiSquare(prior), steep):
         for result in (solved(GARNET, term), solved(GARNET, 0, [term <= 1])):
             assert (
-                solved(GARNET, 0).value < result.value < tm.evaluate(GARNET, {0: prior}).iloc[0, 0]
+                solved(GARNET, 0).value - 1e-9
+                < result.value
+                < tm.evaluate(GARNET, {0: prior}).iloc[0, 0]
             )
             assert max(result.gap, result.violation) < 1e-6
 

@@ -4,7 +4,7 @@ from thermo_mdp.agents.agent import Agent
 from thermo_mdp.agents.baselines import CertaintyEquivalent, Greedy, ThompsonSampling
 from thermo_mdp.agents.bayes_optimal import BayesOptimal
 from thermo_mdp.agents.following import FixedPolicy, Oracle
-from thermo_mdp.agents.idps import IDPS, AdaptiveIDPS
+from thermo_mdp.agents.idps import IDPS, AdaptiveIDPS, HierarchicalIDPS
 from thermo_mdp.agents.planner import Planner
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "CertaintyEquivalent",
     "FixedPolicy",
     "Greedy",
+    "HierarchicalIDPS",
     "Oracle",
     "Planner",
     "ThompsonSampling",

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
+from thermo_mdp.agents.hidden import Lens
 from thermo_mdp.agents.unrolling import unroll_learner
 from thermo_mdp.arrays import as_generator
 from thermo_mdp.errors import ModelError, ThermoMDPError, UndefinedError
-from thermo_mdp.models import ModelFamily
+from thermo_mdp.models import ModelFamily, POMDPFamily
 from thermo_mdp.models.gain import too_large_to_enumerate
 from thermo_mdp.networks import CausalNetwork
 from thermo_mdp.policies import Policy
@@ -66,6 +67,9 @@ class Agent:
     _prepares: Replan | None = None
     _prior: ModelFamily | None = None
     _rule: Any
+    # For a family of POMDPs: whether its rule reads later states; None if it cannot run on one.
+    _looks_ahead: ClassVar[bool | None] = None
+    _lens: Lens | None = None
 
     def reset(self, belief: ModelFamily, rng: Seed = None) -> None:
         """Forget everything, and start from this belief. ``rng`` is a seed or a Generator."""
@@ -74,6 +78,13 @@ class Agent:
                 f"An agent starts from a ModelFamily, not {type(belief).__name__}. "
                 "For one known model, use ModelFamily([model])."
             )
+        self._lens = Lens(self, belief) if isinstance(belief, POMDPFamily) else None
+        if self._lens:
+            self._lens.start(self, rng)
+        else:
+            self._reset(belief, rng)
+
+    def _reset(self, belief: ModelFamily, rng: Seed) -> None:
         self._horizon, self._members = belief._members.horizon, belief._members
         self._tables, self._rng = belief._members.seen.tables, as_generator(rng)
         self._mind = Mind(
@@ -86,7 +97,9 @@ class Agent:
         self._prior = belief
 
     def act(self, state: Any, stage: int = 0) -> Any:
-        """The action to take."""
+        """The action to take. In a family of POMDPs, ``state`` is ignored."""
+        if self._lens:
+            return self._lens.act(self, stage)
         stage, seen = self._started._stage(stage), self._members.seen
         index = seen.pairs.states.index(state)
         low, high = seen.span(stage, index)
@@ -100,6 +113,9 @@ class Agent:
 
     def observe(self, outcome: Any, *, action: Any = None) -> None:
         """Learn from what followed the last `act`. Give ``action`` if another one was taken."""
+        if self._lens:
+            self._lens.observe(outcome, action)
+            return
         prior, seen, pair = self._started, self._members.seen, self._pair
         if pair < 0:
             raise ModelError("There is no step to observe. Call act() before each observe().")
@@ -118,6 +134,8 @@ class Agent:
     @property
     def belief(self) -> ModelFamily:
         """The posterior so far."""
+        if self._lens:
+            return self._lens.belief
         prior, mind = self._started, self._mind
         return prior._believing(mind.log_weights.copy(), mind.weights.copy(), self._steps)
 
@@ -138,8 +156,8 @@ class Agent:
         belief nodes ``"b1"``, ..., with a value for each belief that it can reach. Sampled gains
         are taken from one seed.
         """
-        if not isinstance(family, ModelFamily):
-            raise ModelError(f"An agent unrolls on a ModelFamily, not {type(family).__name__}.")
+        if not isinstance(family, ModelFamily) or isinstance(family, POMDPFamily):
+            raise ModelError(f"An agent unrolls on a ModelFamily of MDPs, not {family!r}.")
         if policy := copy.deepcopy(self)._fixed_policy(family):
             return CausalNetwork.unrolled(family, policy, steps=steps)
         if not self._is_markov:
@@ -192,7 +210,7 @@ class Agent:
         methods = self.act, self.observe, self._decide
         own = Agent.act, Agent.observe, Agent._decide
         is_own = [getattr(method, "__func__", None) for method in methods] == list(own)
-        return is_own and self._prepares != "step"
+        return is_own and self._prepares != "step" and not self._lens
 
     def _play(self, world: World, record: Record, episodes: range, where: list[int]) -> None:
         """The same steps as `act` and `observe`, compiled. ``where[0]`` follows the step."""

@@ -16,7 +16,12 @@ class _Replanning(Agent):
 
 
 class ThompsonSampling(_Replanning):
-    """Draws a member from the belief, at each step or each episode, and follows its best policy."""
+    """Draws a member from the belief, at each step or each episode, and follows its best policy.
+
+    On a hierarchical family, that is the same as drawing a class and then a member: Algorithm 2.
+    """
+
+    _looks_ahead = False
 
     def _start(self, belief: ModelFamily) -> None:
         self._rule = Sampling(self._members.optimal, self.replan == "step", np.zeros(1, np.int32))
@@ -32,6 +37,8 @@ class CertaintyEquivalent(_Replanning):
 
 class Greedy(Agent):
     """Takes the action with the best posterior mean of Q*; of several, the first."""
+
+    _looks_ahead = False
 
     def _start(self, belief: ModelFamily) -> None:
         self._rule = LeastGap(self._members.gaps)

@@ -9,6 +9,7 @@ from thermo_mdp.agents.candidates import fixed_candidates, read_candidates
 from thermo_mdp.arrays import as_count, check_size
 from thermo_mdp.models import ModelFamily
 from thermo_solvers.learning.adaptive import EpisodeSampling
+from thermo_solvers.learning.hierarchy import ClassSampling
 from thermo_solvers.learning.idps import ActionSampling, Candidates, PolicySampling
 from thermo_solvers.learning.tables import pair_information
 
@@ -16,6 +17,8 @@ MOST_ROLLOUTS = 1_000_000
 
 
 class _Directed(Agent):
+    _looks_ahead = True
+
     def __init__(self, candidates: Any, rollouts: int | None) -> None:
         self.candidates, self._memo = read_candidates(candidates), Memo()
         self.rollouts = None if rollouts is None else as_count(rollouts, "rollouts")
@@ -59,17 +62,31 @@ class IDPS(_Directed):
         self.lookahead = None if lookahead is None else as_count(lookahead, "lookahead")
 
     def _start(self, belief: ModelFamily) -> None:
-        gaps, each_step = self._members.gaps, self.replan == "step"
-        is_default = self.candidates == "default"
-        if self.lookahead == 1 and is_default and each_step:
-            self._rule = ActionSampling(gaps)
-            return
+        if self.lookahead == 1 and self.candidates == "default" and self.replan == "step":
+            self._rule = ActionSampling(self._members.gaps)
+        else:
+            self._rule = self._policy_sampling(belief)
+
+    def _policy_sampling(self, belief: ModelFamily) -> PolicySampling:
         steps = min(self.lookahead or self._horizon, self._horizon)
-        candidates = self._candidates(belief, 3 * is_default, steps == self._horizon)
-        committed = np.zeros(1, np.int32)
-        self._rule = PolicySampling(
-            gaps, candidates, self.rollouts or 0, steps, each_step, committed
+        candidates = self._candidates(
+            belief, 3 * (self.candidates == "default"), steps == self._horizon
         )
+        each_step, committed = self.replan == "step", np.zeros(1, np.int32)
+        return PolicySampling(
+            self._members.gaps, candidates, self.rollouts or 0, steps, each_step, committed
+        )
+
+
+class HierarchicalIDPS(IDPS):
+    """Algorithm 3 of Kumar's dissertation, for `ModelFamily.hierarchical`. Options are `IDPS`'s.
+
+    Each class proposes the mixture of candidates with the least ratio if it were true. The agent
+    draws from the mixture of proposals with the least ratio under the whole belief.
+    """
+
+    def _start(self, belief: ModelFamily) -> None:
+        self._rule = ClassSampling(self._policy_sampling(belief), belief._hierarchy.first)
 
 
 class AdaptiveIDPS(_Directed):

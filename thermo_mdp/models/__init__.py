@@ -3,6 +3,7 @@
 from thermo_mdp.models.base import Model
 from thermo_mdp.models.cassandra import read_pomdp, write_pomdp
 from thermo_mdp.models.family import ModelFamily
+from thermo_mdp.models.hidden_family import POMDPFamily
 from thermo_mdp.models.linear import LinearMDP
 from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.pomdp import POMDP
@@ -14,6 +15,7 @@ __all__ = [
     "LinearMDP",
     "Model",
     "ModelFamily",
+    "POMDPFamily",
     "Usage",
     "read_pomdp",
     "write_pomdp",

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from thermo_mdp.arrays import Frozen, as_distributions, as_floats, as_generator, check_size
-from thermo_mdp.errors import ImpossibleDataError, ModelError
+from thermo_mdp.errors import ImpossibleDataError, ModelError, UndefinedError
 from thermo_mdp.estimate import Estimate
 from thermo_mdp.models.gain import policy_gain
+from thermo_mdp.models.hierarchy import Classes
 from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.members import Members
+from thermo_mdp.models.pomdp import POMDP
 from thermo_mdp.policies.labels import Labels, aligned
 from thermo_mdp.policies.policy import Seed
-from thermo_solvers.kernels import Floats
+from thermo_solvers.kernels import Floats, pointers
 from thermo_solvers.learning.episodes import learn
 from thermo_solvers.learning.plans import tail_regrets
 from thermo_solvers.learning.tables import pair_information
@@ -33,7 +35,7 @@ class ModelFamily(Frozen):
 
     Parameters
     ----------
-    models : MDPs, or a mapping from labels to them
+    models : MDPs or POMDPs, or a mapping from labels to them
         They share their states, available actions, start and criterion.
     prior : (M,) probabilities, or a mapping from labels to them; uniform by default
     labels : a name for each member
@@ -49,10 +51,11 @@ class ModelFamily(Frozen):
     _log_weights: Floats
     _weights: Floats
     _steps: int  # observations since the prior
+    _classes: Classes | None = None
 
     def __init__(
         self,
-        models: Iterable[MDP] | Mapping[Any, MDP],
+        models: Iterable[MDP | POMDP] | Mapping[Any, MDP | POMDP],
         prior: ArrayLike | Mapping[Any, float] | None = None,
         labels: Iterable[Hashable] | None = None,
     ) -> None:
@@ -63,14 +66,49 @@ class ModelFamily(Frozen):
             raise ModelError(f"A ModelFamily needs a list of one or more MDPs, not {models!r}.")
         names = Labels("member", len(listed), labels, argument="labels")
         weights = _read_prior(prior, names)
+        if isinstance(listed[0], POMDP):
+            from thermo_mdp.models.hidden_family import POMDPFamily
+
+            # Not in __new__, since the models may come from a generator that can be read once.
+            object.__setattr__(self, "__class__", POMDPFamily)
+        self._read(listed, names)
         with np.errstate(divide="ignore"):
-            self._set(_members=Members(listed, names), _log_weights=np.log(weights))
-        self._set(_weights=weights, _steps=0)
+            self._set(_weights=weights, _log_weights=np.log(weights), _steps=0)
+
+    def _read(self, models: Sequence[Any], labels: Labels) -> None:
+        self._set(_members=Members(models, labels))
+
+    @classmethod
+    def hierarchical(cls, classes: "Mapping[Any, ModelFamily]", prior: Any = None) -> Self:
+        """Two levels: which class of models is true, and which member of it.
+
+        Each family's belief is the prior within its class, and ``prior`` is over the classes.
+        Members are labelled (class, own label).
+
+        >>> coin = lambda p: MDP([[[1 - p, p]]] * 2, rewards=[0, 1], horizon=5)
+        >>> bent, fair = ModelFamily.from_function(coin, [0.1, 0.9]), ModelFamily([coin(0.5)])
+        >>> belief = ModelFamily.hierarchical({"bent": bent, "fair": fair}).update(0, 0, 1)
+        >>> belief.class_probabilities.round(6), belief.probabilities_within("bent").round(6)
+        (array([0.5, 0.5]), array([0.1, 0.9]))
+        """
+        families = list(classes.values()) if isinstance(classes, Mapping) else []
+        if not families or not all(isinstance(each, ModelFamily) for each in families):
+            raise ModelError(
+                "hierarchical needs a mapping from each class's name to its ModelFamily."
+            )
+        names = Labels("class", len(families), classes, argument="classes")
+        labels = [(name, own) for name, family in classes.items() for own in family.labels]
+        result = cls([model for each in families for model in each.models], labels=labels)
+        with np.errstate(divide="ignore"):
+            tops = zip(np.log(_read_prior(prior, names)), families, strict=True)
+        logs = np.concatenate([top + family._log_weights for top, family in tops])
+        first = pointers(np.array(list(map(len, families))))
+        return result._believing(logs, np.exp(logs), 0)._with(_classes=Classes(names, first))
 
     @classmethod
     def from_function(
         cls,
-        build: Callable[..., MDP],
+        build: Callable[..., MDP | POMDP],
         grid: Iterable[Any] | Mapping[str, Iterable[Any]],
         prior: Any = None,
     ) -> Self:
@@ -125,6 +163,33 @@ class ModelFamily(Frozen):
     def log_probabilities(self) -> Floats:
         """These stay finite for any member that the data has not ruled out."""
         return self._log_weights.copy()
+
+    @property
+    def classes(self) -> Sequence[Any]:
+        """The names of a hierarchical family's classes."""
+        return self._hierarchy.labels.names
+
+    @property
+    def class_probabilities(self) -> Floats:
+        return self._hierarchy.totals(self._weights)
+
+    def probabilities_within(self, name: Any) -> Floats:
+        """The belief about a class's members, if that class is true."""
+        logs = self._log_weights[self._hierarchy.members(self._hierarchy.labels.index(name))]
+        if logs.max() == -np.inf:
+            raise UndefinedError(
+                f"The class {name!r} is ruled out, so nothing is believed within it."
+            )
+        weights = np.exp(logs - logs.max())
+        return np.asarray(weights / weights.sum())
+
+    @property
+    def _hierarchy(self) -> Classes:
+        if self._classes is None:
+            raise UndefinedError(
+                "This family has no classes. Build it with ModelFamily.hierarchical."
+            )
+        return self._classes
 
     @property
     def n_states(self) -> int:
@@ -272,8 +337,9 @@ def _read_prior(prior: Any, labels: Labels) -> Floats:
     else:
         weights = as_floats(aligned(prior, "prior", labels), "prior")
     if weights.shape != (labels.size,):
+        plural = "classes" if labels.kind == "class" else "members"
         raise ModelError(
-            f"prior needs one probability for each of the {labels.size} members, "
+            f"prior needs one probability for each of the {labels.size} {plural}, "
             f"not shape {weights.shape}."
         )
     return as_distributions(weights, lambda _: "the prior")

@@ -18,10 +18,10 @@ DEFAULT_ROLLOUTS = 8192
 LEAST_BATCHES, LARGEST_BATCH = 32, 1024
 
 
-def too_large_to_enumerate(remedy: str) -> TooLargeError:
+def too_large_to_enumerate(remedy: str, limit: int = MOST_WORK) -> TooLargeError:
     return TooLargeError(
         "An exact information gain adds up over every history, and these would need more than "
-        f"the limit of {MOST_WORK:,} likelihoods. {remedy}"
+        f"the limit of {limit:,} likelihoods. {remedy}"
     )
 
 

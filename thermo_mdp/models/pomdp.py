@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import Frozen, as_floats, is_sparse
+from thermo_mdp.arrays import Frozen, as_floats, is_pandas, is_sparse
 from thermo_mdp.errors import ImpossibleDataError, ModelError
 from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.stage import one_payoff
 from thermo_mdp.models.states import read_initial
-from thermo_mdp.models.transitions import Layout, Rows, is_sparse_list, stack_sparse
+from thermo_mdp.models.transitions import Layout, Rows, is_sparse_list
 from thermo_mdp.policies.labels import Labels, adopted, aligned
 from thermo_solvers.beliefs.problem import Hidden
 from thermo_solvers.dynamics import Dynamics
@@ -60,39 +60,25 @@ class POMDP(Frozen):
         if horizon is None and (discount is None or discount == 1):
             raise ModelError("A POMDP needs a horizon=, or a discount= below 1.")
         payoffs, what = one_payoff(costs, rewards)
-        is_by_sight = (
-            not is_sparse_list(payoffs)
-            and np.ndim(np.array(payoffs, object) if isinstance(payoffs, list) else payoffs) == 4
-        )
-        shared: dict[str, Any] = {
+        if isinstance(payoffs, list | tuple) and not is_sparse_list(payoffs):
+            payoffs = as_floats(payoffs, what)
+        is_by_sight = getattr(payoffs, "ndim", 0) == 4
+        options: dict[str, Any] = {
             "initial": initial, "discount": discount, "horizon": horizon, "layout": layout,
             "terminal_values": terminal_values, "states": states, "actions": actions,
+            what: np.zeros(payoffs.shape[:3]) if is_by_sight else payoffs,
         }  # fmt: skip
-        table = as_floats(payoffs, what) if is_by_sight else None
-        mdp = MDP(
-            transitions, **{what: payoffs if table is None else np.zeros(table.shape[:3])}, **shared
-        )
-        shared |= {"states": mdp.states, "actions": mdp.actions}
-        if not mdp._stages[0].pairs.complete:
-            raise ModelError(
-                f"{what} has an infinite entry. In a POMDP the state is hidden, so every action "
-                "must be available everywhere; use a large finite penalty."
-            )
-        self._set(mdp=mdp)
+        self._set(mdp=_fully_available(MDP(transitions, **options)))
         self._read_emissions(emissions, layout == "action-first", observations)
-        if table is not None:
-            if table.shape[3] != self.n_observations or not np.isfinite(table).all():
+        if is_by_sight:
+            if payoffs.shape[3] != self.n_observations:
                 raise ModelError(
-                    f"{what} needs a finite entry for each of {self.n_observations} observations."
+                    f"{what} needs an entry for each of {self.n_observations} observations."
                 )
-            axes = "asno,nao->asn" if layout == "action-first" else "sano,nao->san"
-            self._set(
-                mdp=MDP(
-                    transitions,
-                    **{what: np.einsum(axes, table, self._dense()[1].transpose(1, 0, 2))},
-                    **shared,
-                )
-            )
+            axes = "asno,ano->asn" if layout == "action-first" else "sano,ano->san"
+            options |= {"states": self.states, "actions": self.actions}
+            options[what] = np.einsum(axes, as_floats(payoffs, what), self._dense()[1])
+            self._set(mdp=_fully_available(MDP(transitions, **options)))
 
     @property
     def n_states(self) -> int:
@@ -189,12 +175,18 @@ class POMDP(Frozen):
         return moves, sights
 
     def _read_emissions(self, emissions: Any, action_first: bool, names: Any) -> None:
+        from scipy.sparse import csr_array, vstack
+
         pairs = self.mdp._stages[0].pairs
-        (size, width), names = pairs.shape, adopted(names, 1, emissions)
+        (size, width), names = (self.n_states, self.n_actions), adopted(names, 1, emissions)
         if is_sparse_list(emissions):
-            emissions, action_first = stack_sparse(emissions, "emissions"), True
+            if len({np.shape(each) for each in emissions}) != 1:
+                raise ModelError(
+                    "emissions lists matrices of different shapes. Each must be (S, O)."
+                )
+            emissions, action_first = vstack(list(map(csr_array, emissions))), True
         elif not is_sparse(emissions):
-            if np.ndim(getattr(emissions, "values", None)) == 2:
+            if is_pandas(emissions) and emissions.ndim == 2:
                 columns = Labels("observation", emissions.shape[1], names)
                 emissions = aligned(emissions, "emissions", pairs.states, columns)
             emissions = as_floats(emissions, "emissions")
@@ -213,3 +205,12 @@ class POMDP(Frozen):
         )
         self._set(_sights=Dynamics(pairs.first, *copied))
         self._set(_observations=Labels("observation", matrix.shape[1], names))
+
+
+def _fully_available(mdp: MDP) -> MDP:
+    if not mdp._stages[0].pairs.complete:
+        raise ModelError(
+            "A payoff is infinite. In a POMDP the state is hidden, so every action must be "
+            "available everywhere; use a large finite penalty."
+        )
+    return mdp

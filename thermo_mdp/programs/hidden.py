@@ -122,5 +122,5 @@ class HiddenResult(Result):
             "result.policy.value(belief) and .act(belief), or simulate it with compare."
         )
 
-    values = occupancy = state_occupancy = property(_undefined)  # type: ignore[assignment]
+    values = occupancy = state_occupancy = property(_undefined)
     controlled_transitions = to_frame = network = plot = _panel = _undefined

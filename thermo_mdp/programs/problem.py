@@ -69,7 +69,7 @@ class Problem(Frozen):
         model = model.mean_model() if isinstance(model, ModelFamily) else model
         if not isinstance(model, Model):
             raise ModelError(
-                f"A Problem needs a model, such as an MDP, not {type(model).__name__}."
+                f"A Problem needs an MDP, a LinearMDP or a POMDP, not {type(model).__name__}."
             )
         listed = read_program(objective, constraints)
         self._set(model=model, objective=objective, constraints=listed)

@@ -11,14 +11,15 @@ import numpy as np
 from thermo_mdp.agents import FixedPolicy
 from thermo_mdp.arrays import MOST_DENSE_ENTRIES, as_count, as_generator, check_size
 from thermo_mdp.errors import AgentError, ModelError
-from thermo_mdp.models import MDP, ModelFamily
+from thermo_mdp.models import MDP, POMDP, ModelFamily, POMDPFamily
 from thermo_mdp.policies import Policy
 from thermo_mdp.policies.policy import Seed
 from thermo_mdp.programs import Result
 from thermo_mdp.programs.evaluation import columns_of
 from thermo_mdp.simulation.comparison import RESERVED, Comparison
+from thermo_mdp.simulation.hidden_runs import HiddenStudy, hidden_truths
 from thermo_mdp.simulation.measures import Measures
-from thermo_mdp.simulation.runs import METRICS, TRUTHS, Study, stream
+from thermo_mdp.simulation.runs import CLASS_POSTERIOR, METRICS, TRUTHS, Study, stream
 from thermo_mdp.simulation.truths import Truths
 from thermo_mdp.terms import Expression
 from thermo_solvers.kernels import Floats
@@ -27,7 +28,7 @@ MOST_STEPS = 50_000_000  # in one run
 
 
 def compare(
-    family: ModelFamily | MDP,
+    family: ModelFamily | MDP | POMDP,
     agents: Mapping[str, Any],
     *,
     episodes: int = 1,
@@ -50,8 +51,9 @@ def compare(
     ----------
     agents : a mapping from names to agents, policies or results
         An agent is any object with ``reset(belief, rng)``, ``act(state, stage)`` and
-        ``observe(outcome)``. Each run gets a deep copy.
-    truth : a member's label, or any MDP like the members; by default, drawn from the prior
+        ``observe(outcome)``. Each run gets a deep copy. With POMDPs, ``state`` is the last
+        observation, or None at stage 0.
+    truth : a member's label, or any model like the members; by default, drawn from the prior
     measures : terms to add up over each episode, such as ``PolicyKL()``
     n_jobs : joblib's number of workers; -1 for all cores
     progress : whether to show a bar; by default, on long work in a terminal or a notebook
@@ -68,7 +70,7 @@ def compare(
     >>> [float(report.regret[name].mean()) for name in agents]
     [1.0, 4.5]
     """
-    family = ModelFamily([family]) if isinstance(family, MDP) else family
+    family = ModelFamily([family]) if isinstance(family, MDP | POMDP) else family
     if not isinstance(family, ModelFamily):
         raise ModelError(f"compare needs a ModelFamily, not {type(family).__name__}.")
     episodes, runs = as_count(episodes, "episodes"), as_count(runs, "runs")
@@ -77,19 +79,23 @@ def compare(
             f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
         )
     named, spending = _read_agents(agents), Measures(_read_measures(measures), family)
-    shape = runs, len(named), len(METRICS) + len(spending.columns), episodes
+    metrics = [*METRICS, *[CLASS_POSTERIOR] * bool(family._classes), *spending.columns]
+    shape = runs, len(named), len(metrics), episodes
     steps = episodes * family._members.horizon * (family.n_actions if spending.needs_chances else 1)
     check_size(steps, MOST_STEPS, "The record of one run", "Use fewer episodes.")
     check_size(
         runs * shape[1] * shape[2] * episodes, MOST_DENSE_ENTRIES, "The report", "Use fewer runs."
     )
     root = int(as_generator(seed).integers(2**63))
-    truths = Truths.of(family, truth, runs, stream(root, TRUTHS))
-    study = Study(family, named, truths, spending, episodes, root)
+    if isinstance(family, POMDPFamily):
+        truths, arrays = hidden_truths(family, truth, runs, stream(root, TRUTHS))
+        study: Study = HiddenStudy(family, named, truths, spending, episodes, root, arrays)
+    else:
+        truths = Truths.of(family, truth, runs, stream(root, TRUTHS))
+        study = Study(family, named, truths, spending, episodes, root)
     scores, seconds, done = np.empty(shape), np.zeros(len(named)), np.zeros(runs, bool)
 
     def report() -> Comparison:
-        metrics = [*METRICS, *spending.columns]
         labels = [label for label, is_done in zip(truths.labels(), done, strict=True) if is_done]
         return Comparison(
             list(named),

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thermo_mdp.arrays import Frozen, as_number
-from thermo_mdp.errors import ModelError
+from thermo_mdp.errors import ModelError, UndefinedError
 from thermo_mdp.figures import new_figure
 from thermo_mdp.policies.labels import Labels
 from thermo_mdp.simulation import plots
-from thermo_mdp.simulation.runs import METRICS
+from thermo_mdp.simulation.runs import CLASS_POSTERIOR, METRICS
 from thermo_mdp.simulation.statistics import half_width, standard_error
 from thermo_solvers.kernels import Floats, Integers
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RESERVED = *METRICS, "agent", "run", "episode", "truth", "information_ratio"
+RESERVED = *METRICS, CLASS_POSTERIOR, "agent", "run", "episode", "truth", "information_ratio"
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,13 @@ class Comparison(Frozen):
         return self._by_agent("posterior")
 
     @property
+    def class_posterior(self) -> dict[str, Floats]:
+        """In a hierarchical family, the posterior of the truth's class after each episode."""
+        if CLASS_POSTERIOR not in self._metrics.names:
+            raise UndefinedError("Only a hierarchical family has classes.")
+        return self._by_agent(CLASS_POSTERIOR)
+
+    @property
     def information(self) -> dict[str, Floats]:
         """KL(posterior after each episode || before it). Its Bayesian mean is the gain."""
         return self._by_agent("information")
@@ -105,7 +112,7 @@ class Comparison(Frozen):
     @property
     def measures(self) -> dict[str, dict[str, Floats]]:
         """``measures[term][agent]``. NaN where an agent does not tell enough to compute it."""
-        return {name: self._by_agent(name) for name in self._metrics.names[len(METRICS) :]}
+        return {name: self._by_agent(name) for name in self._metrics.names if name not in RESERVED}
 
     def summary(self) -> "pd.DataFrame":
         """A row for each agent: each score's mean total over a run, with its standard error.
@@ -158,8 +165,9 @@ class Comparison(Frozen):
         return pd.DataFrame(columns).infer_objects()
 
     def plot(self) -> Any:
-        """A matplotlib Figure of `plot_regret` and, if the truth is a member, `plot_posterior`."""
-        drawings = [self.plot_regret, self.plot_posterior][: 1 if self.truths[0] is None else 2]
+        """A matplotlib Figure of `plot_regret` and, if the truth is a member, the posteriors."""
+        count = 1 if self.truths[0] is None else 2 + (CLASS_POSTERIOR in self._metrics.names)
+        drawings = [self.plot_regret, self.plot_posterior, self.plot_class_posterior][:count]
         figure, axes = new_figure(len(drawings))
         for draw, own in zip(drawings, axes, strict=True):
             draw(own)
@@ -174,6 +182,10 @@ class Comparison(Frozen):
     def plot_posterior(self, ax: Any = None) -> Any:
         """The mean posterior of the truth by episode, with 95% bands. Returns the Axes."""
         return plots.by_episode(self.posterior, "posterior of the truth", ax)
+
+    def plot_class_posterior(self, ax: Any = None) -> Any:
+        """The same for the truth's class."""
+        return plots.by_episode(self.class_posterior, "posterior of the true class", ax)
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.summary().to_string(float_format='{:.4g}'.format)}"
@@ -191,7 +203,11 @@ class Comparison(Frozen):
     def _totals(self, metric: str) -> Floats:
         """(runs, agents)"""
         own = self.scores[:, :, self._metrics.index(metric)]
-        return own[:, :, -1] if metric == "posterior" else np.asarray(own.sum(axis=2))
+        return (
+            own[:, :, -1]
+            if metric in ("posterior", CLASS_POSTERIOR)
+            else np.asarray(own.sum(axis=2))
+        )
 
 
 def _ratio(regret: Floats, information: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.models import MDP, ModelFamily
+from thermo_mdp.models import MDP, ModelFamily, POMDPFamily
 from thermo_mdp.models.usage import usages
 from thermo_mdp.policies import Policy
 from thermo_mdp.terms import EntropicForm, Expression, Term
@@ -24,8 +24,9 @@ class Measures:
         self.columns, self._family = columns, family
         self._terms = [term for each in columns.values() for weight, term in each.parts if weight]
         for term in self._terms:
-            term.check(family.models[0])
-        forms = [term.entropic_form(family.mean_model()) for term in self._terms]
+            term.check(family._members.template)
+        model = family._members.template if isinstance(family, POMDPFamily) else family.mean_model()
+        forms = [term.entropic_form(model) for term in self._terms]
         self.needs_policies = any(form is None for form in forms)
         self.needs_chances = any(form is not None and form.bend for form in forms)
 

@@ -19,7 +19,8 @@ from thermo_solvers.learning.episodes import Record, World, score, take_step
 from thermo_solvers.learning.plans import ENDED
 
 METRICS = "regret", "reward", "posterior", "information"
-TRUTHS, NOISE, AGENTS = range(3)  # the independent random streams under one seed
+CLASS_POSTERIOR = "class_posterior"  # a further metric, of hierarchical families
+TRUTHS, NOISE, AGENTS, SIGHTS = range(4)  # the independent random streams under one seed
 
 
 def stream(seed: int, *key: int) -> np.random.Generator:
@@ -69,7 +70,7 @@ class Study:
                 if isinstance(agent, Agent) and agent._is_compiled:
                     agent._play(world, record, episodes, where)
                 else:
-                    self._drive(agent, world, record, episodes, where)
+                    self._drive(agent, run, world, record, episodes, where)
                 if self.measures.needs_policies:
                     policies.append(getattr(agent, "policy", None))
         except Exception as error:
@@ -78,19 +79,23 @@ class Study:
             raise AgentError.of(f"Agent {name!r} failed in run {run}, {step}.", error) from error
         return policies
 
-    def _fresh(self, name: str, run: int) -> Any:
-        """A copy, so that nothing it learns can leak into another run."""
+    def _own_copy(self, name: str, run: int) -> Any:
+        """So that nothing it learns can leak into another run."""
         agent = copy.deepcopy(self.agents[name])
         if isinstance(agent, Oracle) and agent.model is None:
             agent.model = self.truths.model(run)
         if isinstance(agent, BayesOptimal) and agent.episodes is None:
             agent.episodes = self.episodes
+        return agent
+
+    def _fresh(self, name: str, run: int) -> Any:
+        agent = self._own_copy(name, run)
         own = int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8])
         agent.reset(self.family, stream(self.seed, AGENTS, run, own))
         return agent
 
     def _drive(
-        self, agent: Any, world: World, record: Record, episodes: range, where: list[int]
+        self, agent: Any, run: int, world: World, record: Record, episodes: range, where: list[int]
     ) -> None:
         seen, horizon = self.family._members.seen, self.family._members.horizon
         states, actions = seen.pairs.states, seen.pairs.actions
@@ -126,16 +131,17 @@ class Study:
         available = table[self.family._members.seen.pairs.choices[low:high]]
         return as_distributions(available, lambda _: "the available actions")
 
+    def _scores(self, run: int, world: World, record: Record) -> tuple[Floats, Floats]:
+        """As `score` gives them."""
+        tables, own = self.family._members.seen.tables, self.truths.members
+        return score(tables, self.family._log_weights, world, own.gaps, own.seen.costs, record)
+
     def _scored(self, run: int, world: World, record: Record, policies: list[Any]) -> Floats:
-        family, own = self.family, self.truths.members
-        (regret, cost, information), beliefs = score(
-            family._members.seen.tables,
-            family._log_weights,
-            world,
-            own.gaps,
-            own.seen.costs,
-            record,
+        (regret, cost, information), beliefs = self._scores(run, world, record)
+        weights = np.exp(beliefs[1:]) * (1.0 if self.truths.in_family else np.nan)
+        rows = [regret, 0 - cost, weights[:, world.member], information.clip(0)]
+        if classes := self.family._classes:
+            rows.append(classes.totals(weights)[:, classes.of(world.member)])
+        return np.vstack(
+            [*rows, self.measures.spent(self.truths.model(run), record, beliefs, policies)]
         )
-        posterior = np.exp(beliefs[1:, world.member]) if self.truths.in_family else np.nan * cost
-        spent = self.measures.spent(self.truths.model(run), record, beliefs, policies)
-        return np.vstack([regret, 0 - cost, posterior, information.clip(0), spent])

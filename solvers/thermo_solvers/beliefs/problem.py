@@ -6,7 +6,7 @@ import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.dynamics import Csr
-from thermo_solvers.kernels import Floats, Indices, Integers, kernel, signed
+from thermo_solvers.kernels import Floats, Indices, Integers, inner, kernel, signed
 from thermo_solvers.process import Process
 
 MOST_SWEEPS, MOST_WORK = 300, 300_000_000
@@ -131,3 +131,13 @@ def _inform(model: Hidden, reward: Floats, ahead: Floats, result: Floats) -> Non
                 best, sums[met[place], later] = max(best, sums[met[place], later]), 0.0
             total += best
         result[state, action] = reward[state, action] + model.discount * total
+
+
+@kernel
+def best_by_action(
+    values: Floats, actions: Integers, members: Integers, filters: Floats, result: Floats
+) -> None:
+    """Raise ``result[member, action]`` to the value of each such vector at that member's filter."""
+    for row in range(len(values)):
+        member, action = members[row], actions[row]
+        result[member, action] = max(result[member, action], inner(values[row], filters[member]))

@@ -27,7 +27,7 @@ def node_for(store: Store, layer: int, states: Indices, mass: Floats, upper: flo
         total += mass[place]
     for place in range(len(states)):
         bits = np.float64(mass[place] / total).view(np.int64) + (1 << DROPPED_BITS - 1)
-        key += signed(uniform_at(bits >> DROPPED_BITS, signed(states[place]) + 1) * 2.0**53)
+        key += signed(uniform_at(signed(bits >> DROPPED_BITS), signed(states[place]) + 1) * 2.0**53)
     slot = _slot(store.table, nodes.key, key)
     if store.table[slot] >= 0:
         return signed(store.table[slot])

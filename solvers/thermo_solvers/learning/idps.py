@@ -99,13 +99,14 @@ def _sample_policy(
         if is_over(known, mind.weights) or second > drawable(known, lottery):
             return surely(tables, mind, stage, state, pair)
     if rule.each_step or fresh:
-        regret = _regrets(rule, tables, mind.weights, stage, state)
+        refit(candidates, tables, mind.weights, stage)
+        regret = regrets_of(rule, tables, mind.weights, stage, state)
         safe = bold = _settled(
             candidates, regret, mind.weights, lottery if hurried else 0.0, stage, state
         )
         share = 0.0
         if safe < 0:
-            gain = _gains(rule, tables, mind.weights, regret, stage, state, seed)
+            gain = gains_of(rule, tables, mind.weights, stage, state, seed)
             if gain.min() == TOO_LARGE:
                 return GAIN_TOO_LARGE
             safe, bold, share, _, _ = least_ratio(regret, gain)
@@ -119,14 +120,18 @@ def _sample_policy(
 
 
 @kernel
-def _regrets(
-    rule: PolicySampling, tables: Tables, weights: Floats, stage: int, state: int
-) -> Floats:
-    candidates, stop = rule.candidates, min(stage + rule.lookahead, tables.horizon)
+def refit(candidates: Candidates, tables: Tables, weights: Floats, stage: int) -> None:
     if len(candidates.fitted):
         mean, information = mean_model(tables, weights), pair_information(tables, weights)
         for index, price in enumerate((0.0, np.inf, 1.0)):
             fit_curious(tables, mean, information, price, stage, candidates.fitted[index])
+
+
+@kernel
+def regrets_of(
+    rule: PolicySampling, tables: Tables, weights: Floats, stage: int, state: int
+) -> Floats:
+    candidates, stop = rule.candidates, min(stage + rule.lookahead, tables.horizon)
     regret = np.empty(len(candidates.fixed) + len(candidates.fitted))
     front = new_front(len(tables.final_cost), len(weights))
     for index in range(len(regret)):
@@ -161,12 +166,15 @@ def _settled(
 
 
 @kernel
-def _gains(
-    rule: PolicySampling, tables: Tables, weights: Floats, regret: Floats, stage: int, state: int,
+def gains_of(
+    rule: PolicySampling, tables: Tables, weights: Floats, stage: int, state: int,
     seed: int,
 ) -> Floats:  # fmt: skip
     """Many candidates differ only where no rollout goes, and those share one set of rollouts."""
-    gain, stop = np.empty(len(regret)), min(stage + rule.lookahead, tables.horizon)
+    gain, stop = (
+        np.empty(len(rule.candidates.fixed) + len(rule.candidates.fitted)),
+        min(stage + rule.lookahead, tables.horizon),
+    )
     room = min(MOST_TRAILS, TRAIL_ENTRIES // ((stop - stage) * rule.rollouts + 1))
     trails, owners = (
         np.empty((room, stop - stage, rule.rollouts), np.int32),

@@ -153,7 +153,9 @@ def _start(process: Process, functional: Functional, accuracy: Accuracy) -> tupl
         _check_loops(process, functional, normalised(process.first, loop.ray, centre))
         return np.zeros(len(process.first) - 1), process.default_policy() + 1e-3 * centre
     # Far above its centre, the cost may be much steeper than that entropy.
-    return found.values, np.minimum(found.policy, 30 * centre) + 1e-6 * centre
+    near = np.minimum(found.policy, 10 * centre)
+    rest = spread(process.first, 1 + 1e-6 - state_sums(process.first, near))
+    return found.values, near + rest * centre
 
 
 def _check_loops(process: Process, functional: Functional, policy: Floats) -> None:

@@ -14,7 +14,7 @@ from thermo_mdp.models.cassandra.tables import MOST_CELLS, Table
 from thermo_mdp.models.cassandra.tokens import Tokens
 from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.pomdp import POMDP
-from thermo_solvers.dynamics import owners, pairs_of
+from thermo_solvers.dynamics import owners, pairs_of, state_sums
 
 HORIZON_COMMENT = "# thermo_mdp horizon: "
 
@@ -48,7 +48,8 @@ def read_pomdp(path: str | PathLike[str], **options: Any) -> POMDP | MDP:
     shared[parsed.payoff] = _payoffs(parsed.tables["r"], moves, sights)
     if parsed.observations is None:
         return MDP(moves, **shared)
-    return POMDP(moves, sights, **{"observations": parsed.observations.names} | shared)
+    shared.setdefault("observations", parsed.observations.names)
+    return POMDP(moves, sights, **shared)
 
 
 def _payoffs(table: Table, moves: Any, sights: Any) -> Any:
@@ -67,7 +68,7 @@ def _payoffs(table: Table, moves: Any, sights: Any) -> Any:
         values, _ = table.at(
             [*(each[move] for each in index), sights.indices[entries].astype(np.int64)]
         )
-        paid = np.bincount(move, values * sights.data[entries], moves.nnz)
+        paid = state_sums(first, values * sights.data[entries])
     else:
         paid, _ = table.at(index)
     leading = paid[moves.indptr[:-1]]
