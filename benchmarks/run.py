@@ -21,5 +21,6 @@ for script in (
     "information.py",
     "costs.py",
     "hidden.py",
+    "bandits.py",
 ):
     subprocess.run([sys.executable, Path(__file__).with_name(script)], check=True)

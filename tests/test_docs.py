@@ -66,3 +66,10 @@ def test_the_hidden_dosing_example(capsys, monkeypatch, tmp_path):
     runpy.run_path(str(ROOT / "examples/hidden_dosing.py"))["main"](["observations"], 2, horizon=3)
     assert "IDPS less Thompson" in capsys.readouterr().out
     assert (tmp_path / "hidden_dosing.png").exists()
+
+
+def test_the_exploration_example(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/exploration.py"))["main"](runs=2, episodes=3, sizes=[4])
+    assert re.search(r"RiverSwim.*DeepSea.*Sparse.*under.*over", capsys.readouterr().out, re.DOTALL)
+    assert (tmp_path / "exploration.png").exists()

@@ -1,6 +1,7 @@
 """Decisions where information has a price: state a program, solve it, and trust the answer."""
 
 from thermo_mdp import agents, scenarios
+from thermo_mdp.agents.bandits import ids_distribution
 from thermo_mdp.errors import (
     AgentError,
     ImpossibleDataError,
@@ -16,7 +17,20 @@ from thermo_mdp.errors import (
     UndefinedError,
 )
 from thermo_mdp.estimate import Estimate
-from thermo_mdp.models import MDP, POMDP, LinearMDP, ModelFamily, Usage, read_pomdp, write_pomdp
+from thermo_mdp.models import (
+    MDP,
+    POMDP,
+    BernoulliBandit,
+    DirichletMDP,
+    GaussianBandit,
+    LinearBandit,
+    LinearMDP,
+    ModelFamily,
+    SparseLinearBandit,
+    Usage,
+    read_pomdp,
+    write_pomdp,
+)
 from thermo_mdp.networks import CausalNetwork, Thermodynamics
 from thermo_mdp.policies import BeliefPolicy, MemoryPolicy, MixturePolicy, Policy
 from thermo_mdp.programs import (
@@ -29,12 +43,13 @@ from thermo_mdp.programs import (
     check_term,
     estimate_temperature,
     evaluate,
+    explorability,
     fit,
     frontier,
     minimize_information_ratio,
     plot_frontier,
 )
-from thermo_mdp.simulation import Comparison, Difference, compare
+from thermo_mdp.simulation import Comparison, Difference, bounds, compare
 from thermo_mdp.terms import (
     ChiSquare,
     Constraint,
@@ -70,12 +85,14 @@ __all__ = [
     "POMDP",
     "AgentError",
     "BeliefPolicy",
+    "BernoulliBandit",
     "CausalNetwork",
     "ChiSquare",
     "Comparison",
     "Constraint",
     "Cost",
     "Difference",
+    "DirichletMDP",
     "EntropicForm",
     "Entropy",
     "Estimate",
@@ -83,11 +100,13 @@ __all__ = [
     "FDivergence",
     "FinalCorrelation",
     "Fit",
+    "GaussianBandit",
     "ImpossibleDataError",
     "InaccurateWarning",
     "InfeasibleError",
     "InformationGain",
     "InformationRatio",
+    "LinearBandit",
     "LinearMDP",
     "Maximize",
     "MemoryPolicy",
@@ -108,6 +127,7 @@ __all__ = [
     "Result",
     "Reward",
     "SolverError",
+    "SparseLinearBandit",
     "StateEntropy",
     "Temperature",
     "Term",
@@ -123,12 +143,15 @@ __all__ = [
     "Usage",
     "VariationalTerm",
     "agents",
+    "bounds",
     "check_term",
     "compare",
     "estimate_temperature",
     "evaluate",
+    "explorability",
     "fit",
     "frontier",
+    "ids_distribution",
     "minimize_information_ratio",
     "plot_frontier",
     "read_pomdp",

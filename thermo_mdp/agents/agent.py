@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
-from thermo_mdp.agents.hidden import Lens
+from thermo_mdp.agents.lenses import BanditLens, Lens, lens_for
 from thermo_mdp.agents.unrolling import unroll_learner
 from thermo_mdp.arrays import as_generator
 from thermo_mdp.errors import ModelError, ThermoMDPError, UndefinedError
-from thermo_mdp.models import ModelFamily, POMDPFamily
+from thermo_mdp.models import Bandit, DirichletMDP, ModelFamily, POMDPFamily
 from thermo_mdp.models.gain import too_large_to_enumerate
 from thermo_mdp.networks import CausalNetwork
 from thermo_mdp.policies import Policy
@@ -70,18 +70,20 @@ class Agent:
     # For a family of POMDPs: whether its rule reads later states; None if it cannot run on one.
     _looks_ahead: ClassVar[bool | None] = None
     _lens: Lens | None = None
+    _home = "a ModelFamily"  # what it is for
+    _plans_each_step = False  # on a DirichletMDP
+    policy: Policy | None = None  # the one in use, if it follows one
 
-    def reset(self, belief: ModelFamily, rng: Seed = None) -> None:
+    def reset(self, belief: ModelFamily | DirichletMDP | Bandit, rng: Seed = None) -> None:
         """Forget everything, and start from this belief. ``rng`` is a seed or a Generator."""
-        if not isinstance(belief, ModelFamily):
+        if not isinstance(belief, ModelFamily | DirichletMDP | Bandit):
             raise ModelError(
-                f"An agent starts from a ModelFamily, not {type(belief).__name__}. "
-                "For one known model, use ModelFamily([model])."
+                f"An agent starts from a ModelFamily or another belief, not "
+                f"{type(belief).__name__}. For one known model, use ModelFamily([model])."
             )
-        self._lens = Lens(self, belief) if isinstance(belief, POMDPFamily) else None
-        if self._lens:
-            self._lens.start(self, rng)
-        else:
+        self._lens = lens_for(self, belief, rng := as_generator(rng))
+        if self._lens is None:
+            assert isinstance(belief, ModelFamily)
             self._reset(belief, rng)
 
     def _reset(self, belief: ModelFamily, rng: Seed) -> None:
@@ -96,10 +98,10 @@ class Agent:
         self._start(belief)
         self._prior = belief
 
-    def act(self, state: Any, stage: int = 0) -> Any:
-        """The action to take. In a family of POMDPs, ``state`` is ignored."""
+    def act(self, state: Any = None, stage: int = 0) -> Any:
+        """The action to take. In a bandit or a family of POMDPs, ``state`` is ignored."""
         if self._lens:
-            return self._lens.act(self, stage)
+            return self._lens.act(self, state, stage)
         stage, seen = self._started._stage(stage), self._members.seen
         index = seen.pairs.states.index(state)
         low, high = seen.span(stage, index)
@@ -113,12 +115,12 @@ class Agent:
 
     def observe(self, outcome: Any, *, action: Any = None) -> None:
         """Learn from what followed the last `act`. Give ``action`` if another one was taken."""
-        if self._lens:
+        if self._lens and self._lens.action >= 0:
             self._lens.observe(outcome, action)
             return
-        prior, seen, pair = self._started, self._members.seen, self._pair
-        if pair < 0:
+        if self._lens or (self._started and self._pair < 0):
             raise ModelError("There is no step to observe. Call act() before each observe().")
+        prior, seen, pair = self._started, self._members.seen, self._pair
         if action is not None:
             pair = seen.pair(*self._last, seen.pairs.actions.index(action))
         index, mind = seen.outcomes.index(outcome), self._mind
@@ -132,7 +134,7 @@ class Agent:
         self._observed(pair, entry)
 
     @property
-    def belief(self) -> ModelFamily:
+    def belief(self) -> Any:
         """The posterior so far."""
         if self._lens:
             return self._lens.belief
@@ -142,9 +144,14 @@ class Agent:
     @property
     def action_probabilities(self) -> Floats:
         """(A,): the chances in the last `act`, given any draw that serves the whole episode."""
+        if (result := self._lens.chances(self) if self._lens else self._own_chances()) is None:
+            raise ModelError("There is no decision yet. Call act() first.")
+        return result
+
+    def _own_chances(self) -> Floats | None:
         result, seen = np.zeros(self._started.n_actions), self._members.seen
         if self._last[1] < 0:
-            raise ModelError("There is no decision yet. Call act() first.")
+            return None
         low, high = seen.span(*self._last)
         result[seen.pairs.choices[low:high]] = self._mind.chances[: high - low]
         return result
@@ -187,7 +194,17 @@ class Agent:
 
     def _start(self, belief: ModelFamily) -> None:
         """Set ``_rule``, for a new run."""
-        raise NotImplementedError
+        raise self._misplaced()
+
+    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Any:
+        raise self._misplaced()
+
+    def _arms(self, lens: BanditLens) -> tuple[int, int, float]:
+        """Two arms, and the chance of the second."""
+        raise self._misplaced()
+
+    def _misplaced(self) -> ModelError:
+        return ModelError(f"{self!r} does not run on this kind of belief. It is for {self._home}.")
 
     def _prepare(self) -> None:
         """Whatever must be done in Python before a decision."""

@@ -3,13 +3,18 @@
 import numpy as np
 
 from thermo_mdp.agents.agent import Agent, Replan, read_replan
-from thermo_mdp.models import ModelFamily
+from thermo_mdp.agents.lenses import BanditLens
+from thermo_mdp.models import DirichletMDP, ModelFamily
+from thermo_mdp.programs import Problem, Result
+from thermo_mdp.terms import Cost, Minimize
 from thermo_solvers.learning.rules import LeastGap, MeanOptimal, Sampling
 
 
 class _Replanning(Agent):
-    def __init__(self, *, replan: Replan = "step") -> None:
-        self.replan = read_replan(replan)
+    def __init__(self, *, replan: Replan | None = None) -> None:
+        """By default it replans at each step in a family, and each episode in a `DirichletMDP`."""
+        self.replan = "step" if replan is None else read_replan(replan)
+        self._plans_each_step = replan == "step"
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(replan={self.replan!r})"
@@ -26,6 +31,13 @@ class ThompsonSampling(_Replanning):
     def _start(self, belief: ModelFamily) -> None:
         self._rule = Sampling(self._members.optimal, self.replan == "step", np.zeros(1, np.int32))
 
+    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Result:
+        return Problem(belief.sample(rng), Minimize(Cost())).solve()
+
+    def _arms(self, lens: BanditLens) -> tuple[int, int, float]:
+        arm = int(lens.learner.draw(lens.rng, 1).argmax())
+        return arm, arm, 0.0
+
 
 class CertaintyEquivalent(_Replanning):
     """Follows the best policy of the posterior-mean model, found at each step or each episode."""
@@ -34,11 +46,19 @@ class CertaintyEquivalent(_Replanning):
         choices = np.empty((self._horizon, belief.n_states), np.int32)
         self._rule = MeanOptimal(self.replan == "step", choices, np.zeros(len(belief)))
 
+    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Result:
+        return Problem(belief, Minimize(Cost())).solve()
+
 
 class Greedy(Agent):
     """Takes the action with the best posterior mean of Q*; of several, the first."""
 
+    _home = "a ModelFamily or a bandit; for a DirichletMDP, use CertaintyEquivalent"
     _looks_ahead = False
 
     def _start(self, belief: ModelFamily) -> None:
         self._rule = LeastGap(self._members.gaps)
+
+    def _arms(self, lens: BanditLens) -> tuple[int, int, float]:
+        arm = int(lens.learner.means(lens.rng).argmax())
+        return arm, arm, 0.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from thermo_mdp.agents.agent import Agent, Memo
 from thermo_mdp.errors import ModelError
-from thermo_mdp.models import MDP, ModelFamily
+from thermo_mdp.models import MDP, DirichletMDP, ModelFamily
 from thermo_mdp.models.observations import check_alike
 from thermo_mdp.models.usage import as_policy, checked_table
 from thermo_mdp.policies import Policy
@@ -21,8 +21,6 @@ Rules = list[
 
 
 class Follower(Agent):
-    policy: Policy | None = None  # the one in use
-
     def __init__(self) -> None:
         self._memo = Memo()
 
@@ -72,6 +70,9 @@ class FixedPolicy(Follower):
     def _prepare(self) -> None:
         self._follow(*self._plan)
 
+    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Any:
+        return self._given
+
 
 class Oracle(Follower):
     """Follows the true model's best policy, so it has no regret.
@@ -87,11 +88,19 @@ class Oracle(Follower):
         super().__init__()
         self.model = model
 
-    def _start(self, belief: ModelFamily) -> None:
-        if (model := self.model) is None:
+    @property
+    def _truth(self) -> MDP:
+        if self.model is None:
             raise ModelError(
                 "Outside compare, an Oracle must be given the true model: Oracle(model)."
             )
+        return self.model
+
+    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Any:
+        return self._memo.get(self._truth, 0, Problem(self._truth, Minimize(Cost())).solve)
+
+    def _start(self, belief: ModelFamily) -> None:
+        model = self._truth
 
         def solve() -> tuple[Policy, Rules]:
             check_alike(self._members.template, model, "The oracle's model", "the family")

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from thermo_mdp.agents.agent import Agent
 
 
-class Lens:
+class HiddenLens:
     """Holds an agent's exact belief, and lets its rule decide on the family's `Chart`."""
 
-    def __init__(self, agent: "Agent", belief: POMDPFamily) -> None:
+    def __init__(self, agent: "Agent", belief: POMDPFamily, rng: Any) -> None:
         if agent._looks_ahead is None or getattr(agent, "candidates", "default") not in (
             "default",
             "optimal",
@@ -32,9 +32,7 @@ class Lens:
             if agent._looks_ahead not in charts:
                 charts[agent._looks_ahead] = Chart(belief._arrays, agent._looks_ahead)
             self._chart: Chart = charts[agent._looks_ahead]
-
-    def start(self, agent: "Agent", rng: Any) -> None:
-        belief, chart = self.belief, self._chart
+        chart = self._chart
         charted = chart.family._believing(belief._log_weights, belief._weights, belief._steps)
         with LOCK:
             chart.clear()
@@ -46,7 +44,7 @@ class Lens:
                 np.zeros(0, int) if self._candidates is None else chart.owners_of(self._candidates)
             )
 
-    def act(self, agent: "Agent", stage: int) -> Any:
+    def act(self, agent: "Agent", state: Any, stage: int) -> Any:
         stage, chart = self.belief._stage(stage), self._chart
         self.belief = self.belief if stage else self.belief.restart()
         if stage != len(self.belief._past):
@@ -64,11 +62,12 @@ class Lens:
         agent._last = stage, chart.now
         return self.belief.actions[self.action]
 
-    def observe(self, observation: Any, action: Any) -> None:
-        if self.action < 0:
-            raise ModelError("There is no step to observe. Call act() before each observe().")
+    def chances(self, agent: "Agent") -> Any:
+        return agent._own_chances()
+
+    def observe(self, outcome: Any, action: Any) -> None:
         taken = self.belief.actions[self.action] if action is None else action
-        self.belief, self.action = self.belief.update(taken, observation), -1
+        self.belief, self.action = self.belief.update(taken, outcome), -1
 
 
 class Tracker:

@@ -74,7 +74,7 @@ class IDPS(_Directed):
         )
         each_step, committed = self.replan == "step", np.zeros(1, np.int32)
         return PolicySampling(
-            self._members.gaps, candidates, self.rollouts or 0, steps, each_step, committed
+            self._members.gaps, candidates, self.rollouts or 0, steps, each_step, committed, 0.0
         )
 
 

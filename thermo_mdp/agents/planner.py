@@ -4,18 +4,20 @@ import copy
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from thermo_mdp.agents.agent import Replan, read_replan
 from thermo_mdp.agents.following import Follower, Rules
 from thermo_mdp.errors import ModelError
-from thermo_mdp.models import MDP, LinearMDP, ModelFamily
+from thermo_mdp.models import MDP, DirichletMDP, LinearMDP, ModelFamily
 from thermo_mdp.models.energies import read_beta
 from thermo_mdp.models.history import Memory
 from thermo_mdp.policies import Policy
 from thermo_mdp.programs import Problem
 from thermo_mdp.programs.problem import read_program
 from thermo_mdp.terms import Constraint, Cost, Minimize, Objective, TransitionKL
+from thermo_solvers.minima import hard_minima
 
 MOST_REMEMBERED = 2_000_000  # pairs, over all the plans that are kept for reuse
 
@@ -57,7 +59,7 @@ class Planner(Follower):
         if not (isinstance(model, str) and model in ("mean", "sample")):
             raise ModelError(f'A Planner\'s model is "mean" or "sample", not {model!r}.')
         self.model, self.replan, self._options = model, read_replan(replan), options
-        self._prepares = self.replan
+        self._prepares, self._plans_each_step = self.replan, self.replan == "step"
         self._structure: dict[str, Any] = copy.deepcopy({"memory": memory, "sensor": sensor})
         stated = [objective.expression, *(each.excess for each in self.constraints)]
         terms = [term for each in stated for _, term in each.parts]
@@ -109,6 +111,12 @@ class Planner(Follower):
         room = min(MOST_REMEMBERED // len(self._members.template.pairs), 2 * len(belief)) + 2
         self._follow(*self._memo.get(self._members, key, plan, room))
 
+    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Any:
+        is_mean = self.model == "mean"
+        return self._solve(
+            belief.mean_model() if is_mean else belief._informing(belief.sample(rng))
+        )
+
     def _solve(self, model: MDP) -> Any:
         return Problem(model, self.objective, self.constraints, **self._structure).solve(
             **self._options
@@ -127,5 +135,6 @@ class _KLControl(Planner):
         linear = LinearMDP.embed(model, beta=self.beta, approximate=True)
         values = Problem(linear, self.objective).solve(**self._options)._solver_values
         assert values is not None
-        weights = self._members.cheapest(model.charges()[0] + model.process().lookahead(values))
+        weights, first = model.charges()[0] + model.process().lookahead(values), model.pairs.first
+        hard_minima(first, 0, len(first) - 1, weights, np.empty(len(first) - 1))
         return Policy._on_pairs(model.pairs, weights, model._idle)

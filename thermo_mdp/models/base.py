@@ -39,6 +39,7 @@ class Model(Frozen):
     _idle: Indices
     # Of a model that stands for a belief: what each pair would teach it, stage after stage.
     _information: Floats | None = None
+    _variance: Floats | None = None  # the variance form of that
     _cells: Integers | None = None  # of a grid: each state's row and column, or -1 if it has none
     _bath: Bath | None = None  # of a model built from energies
 

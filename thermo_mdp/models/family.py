@@ -21,7 +21,7 @@ from thermo_mdp.policies.policy import Seed
 from thermo_solvers.kernels import Floats, pointers
 from thermo_solvers.learning.episodes import learn
 from thermo_solvers.learning.plans import tail_regrets
-from thermo_solvers.learning.tables import pair_information
+from thermo_solvers.learning.tables import pair_information, pair_variance
 
 MOST_MEMBERS = 100_000
 
@@ -298,7 +298,11 @@ class ModelFamily(Frozen):
 
     def _informing(self, model: MDP) -> MDP:
         """A model like the members, which also knows what this belief would learn from a step."""
-        return model._with(_information=pair_information(self._members.seen.tables, self._weights))
+        tables = self._members.seen.tables
+        return model._with(
+            _information=pair_information(tables, self._weights),
+            _variance=pair_variance(tables, self._weights),
+        )
 
     def _impossible(self, earlier_steps: int, pair: int, outcome: int) -> ImpossibleDataError:
         seen = self._members.seen

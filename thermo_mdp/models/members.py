@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from thermo_mdp.arrays import MOST_DENSE_ENTRIES, check_size
 from thermo_mdp.errors import ModelError
@@ -75,11 +76,15 @@ class Members:
     def by_best_policy(self) -> Tables:
         """The tables, with members that share their optimal plan as one kind."""
         numbers: dict[bytes, int] = {}
-        kinds = np.array(
+        return self.grouped(
             [numbers.setdefault(plan.tobytes(), len(numbers)) for plan in self.optimal]
         )
+
+    def grouped(self, keys: ArrayLike) -> Tables:
+        """The tables, with members that share a key as one kind."""
+        _, kinds, sizes = np.unique(keys, return_inverse=True, return_counts=True)
         order = np.argsort(kinds, kind="stable").astype(np.uint32)
-        return self.seen.tables._replace(kinds=pointers(np.bincount(kinds)), by_kind=order)
+        return self.seen.tables._replace(kinds=pointers(sizes), by_kind=order)
 
     def cheapest(self, cost: Floats) -> Floats:
         """The policy that takes the first pair with the least cost, on the pairs of all stages."""

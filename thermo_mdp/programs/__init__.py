@@ -3,6 +3,7 @@
 from thermo_mdp.programs.checking import TermReport, check_term
 from thermo_mdp.programs.choices import RatioResult, minimize_information_ratio
 from thermo_mdp.programs.evaluation import evaluate
+from thermo_mdp.programs.exploring import Explorability, explorability
 from thermo_mdp.programs.fitting import Fit, fit
 from thermo_mdp.programs.frontiers import frontier, plot_frontier
 from thermo_mdp.programs.problem import Problem
@@ -10,6 +11,7 @@ from thermo_mdp.programs.result import Result
 from thermo_mdp.programs.temperature import Temperature, estimate_temperature
 
 __all__ = [
+    "Explorability",
     "Fit",
     "Problem",
     "RatioResult",
@@ -19,6 +21,7 @@ __all__ = [
     "check_term",
     "estimate_temperature",
     "evaluate",
+    "explorability",
     "fit",
     "frontier",
     "minimize_information_ratio",

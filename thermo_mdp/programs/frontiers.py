@@ -8,7 +8,7 @@ import numpy as np
 from thermo_mdp.arrays import as_floats
 from thermo_mdp.errors import ModelError
 from thermo_mdp.figures import PLAIN, own_axes
-from thermo_mdp.models import Model, ModelFamily
+from thermo_mdp.models import DirichletMDP, Model, ModelFamily
 from thermo_mdp.programs.evaluation import columns_of
 from thermo_mdp.programs.problem import read_program
 from thermo_mdp.programs.result import Result
@@ -24,7 +24,7 @@ RESERVED = "beta", "budget", "value", "gap", "status", "result"
 
 
 def frontier(
-    model: Model | ModelFamily,
+    model: Model | ModelFamily | DirichletMDP,
     performance: Objective | Expression,
     information: Expression,
     *,
@@ -59,7 +59,7 @@ def frontier(
 
     if (betas is None) == (budgets is None):
         raise ModelError("A frontier needs either betas= or budgets=.")
-    model = model.mean_model() if isinstance(model, ModelFamily) else model
+    model = model.mean_model() if isinstance(model, ModelFamily | DirichletMDP) else model
     objective, information = _directed(performance), as_expression(information)
     sweep = Sweep(model, objective, information, read_program(objective, constraints), options)
     points = _read_points(betas, "betas") if budgets is None else _read_points(budgets, "budgets")

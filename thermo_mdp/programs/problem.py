@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from thermo_mdp.arrays import Frozen, as_number
 from thermo_mdp.errors import InaccurateWarning, ModelError, NotConvexError
-from thermo_mdp.models import POMDP, Model, ModelFamily
+from thermo_mdp.models import POMDP, DirichletMDP, Model, ModelFamily
 from thermo_mdp.models.history import Memory
 from thermo_mdp.networks import CausalNetwork
 from thermo_mdp.networks.unrolling import outline
@@ -59,14 +59,14 @@ class Problem(Frozen):
 
     def __init__(
         self,
-        model: Model | ModelFamily | POMDP,
+        model: Model | ModelFamily | DirichletMDP | POMDP,
         objective: Objective,
         constraints: Iterable[Constraint] = (),
         *,
         memory: Memory | None = None,
         sensor: ArrayLike | None = None,
     ) -> None:
-        model = model.mean_model() if isinstance(model, ModelFamily) else model
+        model = model.mean_model() if isinstance(model, ModelFamily | DirichletMDP) else model
         if not isinstance(model, Model):
             raise ModelError(
                 f"A Problem needs an MDP, a LinearMDP or a POMDP, not {type(model).__name__}."

@@ -11,7 +11,7 @@ import numpy as np
 from thermo_mdp.agents import FixedPolicy
 from thermo_mdp.arrays import MOST_DENSE_ENTRIES, as_count, as_generator, check_size
 from thermo_mdp.errors import AgentError, ModelError
-from thermo_mdp.models import MDP, POMDP, ModelFamily, POMDPFamily
+from thermo_mdp.models import MDP, POMDP, Bandit, DirichletMDP, ModelFamily, POMDPFamily
 from thermo_mdp.policies import Policy
 from thermo_mdp.policies.policy import Seed
 from thermo_mdp.programs import Result
@@ -19,6 +19,7 @@ from thermo_mdp.programs.evaluation import columns_of
 from thermo_mdp.simulation.comparison import RESERVED, Comparison
 from thermo_mdp.simulation.hidden_runs import HiddenStudy, hidden_truths
 from thermo_mdp.simulation.measures import Measures
+from thermo_mdp.simulation.open_runs import BanditStudy, DirichletStudy
 from thermo_mdp.simulation.runs import CLASS_POSTERIOR, METRICS, TRUTHS, Study, stream
 from thermo_mdp.simulation.truths import Truths
 from thermo_mdp.terms import Expression
@@ -28,7 +29,7 @@ MOST_STEPS = 50_000_000  # in one run
 
 
 def compare(
-    family: ModelFamily | MDP | POMDP,
+    family: ModelFamily | DirichletMDP | Bandit | MDP | POMDP,
     agents: Mapping[str, Any],
     *,
     episodes: int = 1,
@@ -47,13 +48,16 @@ def compare(
 
     After Ctrl-C, the finished runs are returned with a warning, and marked ``interrupted``.
 
+    In a bandit, each episode is one pull.
+
     Parameters
     ----------
     agents : a mapping from names to agents, policies or results
         An agent is any object with ``reset(belief, rng)``, ``act(state, stage)`` and
         ``observe(outcome)``. Each run gets a deep copy. With POMDPs, ``state`` is the last
         observation, or None at stage 0.
-    truth : a member's label, or any model like the members; by default, drawn from the prior
+    truth : a member's label, any model like the members, or a bandit's means
+        By default it is drawn from the prior
     measures : terms to add up over each episode, such as ``PolicyKL()``
     n_jobs : joblib's number of workers; -1 for all cores
     progress : whether to show a bar; by default, on long work in a terminal or a notebook
@@ -71,32 +75,28 @@ def compare(
     [1.0, 4.5]
     """
     family = ModelFamily([family]) if isinstance(family, MDP | POMDP) else family
-    if not isinstance(family, ModelFamily):
-        raise ModelError(f"compare needs a ModelFamily, not {type(family).__name__}.")
+    if not isinstance(family, ModelFamily | DirichletMDP | Bandit):
+        raise ModelError(
+            f"compare needs a ModelFamily, a DirichletMDP or a bandit, not {type(family).__name__}."
+        )
     episodes, runs = as_count(episodes, "episodes"), as_count(runs, "runs")
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ModelError(
             f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
         )
-    named, spending = _read_agents(agents), Measures(_read_measures(measures), family)
-    metrics = [*METRICS, *[CLASS_POSTERIOR] * bool(family._classes), *spending.columns]
+    named, columns = _read_agents(agents), _read_measures(measures)
+    metrics = [*METRICS, *[CLASS_POSTERIOR] * bool(getattr(family, "_classes", None)), *columns]
     shape = runs, len(named), len(metrics), episodes
-    steps = episodes * family._members.horizon * (family.n_actions if spending.needs_chances else 1)
-    check_size(steps, MOST_STEPS, "The record of one run", "Use fewer episodes.")
     check_size(
         runs * shape[1] * shape[2] * episodes, MOST_DENSE_ENTRIES, "The report", "Use fewer runs."
     )
     root = int(as_generator(seed).integers(2**63))
-    if isinstance(family, POMDPFamily):
-        truths, arrays = hidden_truths(family, truth, runs, stream(root, TRUTHS))
-        study: Study = HiddenStudy(family, named, truths, spending, episodes, root, arrays)
-    else:
-        truths = Truths.of(family, truth, runs, stream(root, TRUTHS))
-        study = Study(family, named, truths, spending, episodes, root)
+    study = _study(family, named, columns, truth, episodes, runs, root)
+    names = study.truths.labels() if isinstance(study, Study) else [None] * runs
     scores, seconds, done = np.empty(shape), np.zeros(len(named)), np.zeros(runs, bool)
 
     def report() -> Comparison:
-        labels = [label for label, is_done in zip(truths.labels(), done, strict=True) if is_done]
+        labels = [label for label, is_done in zip(names, done, strict=True) if is_done]
         return Comparison(
             list(named),
             metrics,
@@ -122,8 +122,28 @@ def compare(
     return report()
 
 
+def _study(
+    belief: ModelFamily | DirichletMDP | Bandit, agents: dict[str, Any],
+    columns: dict[str, Expression], truth: Any, episodes: int, runs: int, seed: int,
+) -> Study | BanditStudy:  # fmt: skip
+    if isinstance(belief, Bandit):
+        if columns:
+            raise ModelError("A bandit has no states, so it takes no measures=.")
+        return BanditStudy(belief, agents, BanditStudy.truth_of(belief, truth), episodes, seed)
+    spending, rng = Measures(columns, belief), stream(seed, TRUTHS)
+    steps = episodes * belief._members.horizon * (belief.n_actions if spending.needs_chances else 1)
+    check_size(steps, MOST_STEPS, "The record of one run", "Use fewer episodes.")
+    if isinstance(belief, DirichletMDP):
+        truths = DirichletStudy.truths_of(belief, truth, runs)
+        return DirichletStudy(belief, agents, truths, spending, episodes, seed, truth is None)
+    if isinstance(belief, POMDPFamily):
+        truths, arrays = hidden_truths(belief, truth, runs, rng)
+        return HiddenStudy(belief, agents, truths, spending, episodes, seed, arrays)
+    return Study(belief, agents, Truths.of(belief, truth, runs, rng), spending, episodes, seed)
+
+
 def _finished(
-    study: Study, runs: int, n_jobs: int | None
+    study: Study | BanditStudy, runs: int, n_jobs: int | None
 ) -> Generator[tuple[int, Floats, Floats], None, None]:
     # The first run is done here, so that workers find the kernels compiled and the tables built.
     yield study.run(0)

@@ -1,5 +1,6 @@
 """The result of `compare`: scores by run and episode, and what they show."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -174,10 +175,20 @@ class Comparison(Frozen):
         plots.share_legend(axes)
         return figure
 
-    def plot_regret(self, ax: Any = None) -> Any:
-        """Mean cumulative regret by episode, with 95% bands. Returns the Axes."""
+    def plot_regret(
+        self, ax: Any = None, bounds: Mapping[str, Callable[[Any], Any]] | None = None
+    ) -> Any:
+        """Mean cumulative regret by episode, with 95% bands. Returns the Axes.
+
+        ``bounds`` maps names to functions of an array of episode counts: see `thermo_mdp.bounds`.
+        """
         totals = {name: each.cumsum(axis=1) for name, each in self.regret.items()}
-        return plots.by_episode(totals, "cumulative regret", ax)
+        counts = np.arange(1, self.episodes + 1)
+        curves = {
+            name: np.broadcast_to(each(counts), counts.shape)
+            for name, each in (bounds or {}).items()
+        }
+        return plots.by_episode(totals, "cumulative regret", ax, curves)
 
     def plot_posterior(self, ax: Any = None) -> Any:
         """The mean posterior of the truth by episode, with 95% bands. Returns the Axes."""

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.models import MDP, ModelFamily, POMDPFamily
+from thermo_mdp.errors import ModelError
+from thermo_mdp.models import MDP, DirichletMDP, ModelFamily, POMDPFamily
 from thermo_mdp.models.usage import usages
 from thermo_mdp.policies import Policy
 from thermo_mdp.terms import EntropicForm, Expression, Term
@@ -20,10 +21,14 @@ class Measures:
     model, for the ``policy`` that the agent held. What an agent does not tell is NaN.
     """
 
-    def __init__(self, columns: dict[str, Expression], family: ModelFamily) -> None:
+    def __init__(self, columns: dict[str, Expression], family: Any) -> None:
         self.columns, self._family = columns, family
         self._terms = [term for each in columns.values() for weight, term in each.parts if weight]
         for term in self._terms:
+            if term.needs_belief and type(family) in (DirichletMDP, POMDPFamily):
+                raise ModelError(
+                    f"{term!r} is a measure only in a family of MDPs. See report.information."
+                )
             term.check(family._members.template)
         model = family._members.template if isinstance(family, POMDPFamily) else family.mean_model()
         forms = [term.entropic_form(model) for term in self._terms]

@@ -12,7 +12,9 @@ LINES = "-", "--", ":", "-."
 MOST_MARKERS = 25
 
 
-def by_episode(scores: dict[str, Floats], label: str, ax: Any) -> Any:
+def by_episode(
+    scores: dict[str, Floats], label: str, ax: Any, curves: dict[str, Floats] | None = None
+) -> Any:
     ax = own_axes(ax)
     lines = []
     for index, runs in enumerate(scores.values()):
@@ -28,9 +30,11 @@ def by_episode(scores: dict[str, Floats], label: str, ax: Any) -> Any:
             episodes, mean - width, mean + width, color=line.get_color(), alpha=0.15, lw=0
         )
         lines.append(line)
+    for index, curve in enumerate((curves or {}).values()):
+        lines += ax.plot(np.arange(1, len(curve) + 1), curve, LINES[index % 4], color="grey")
     ax.set(xlabel="episode", ylabel=label)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    legend(ax, lines, scores)
+    legend(ax, lines, [*scores, *(curves or ())])
     return ax
 
 

@@ -27,6 +27,11 @@ def stream(seed: int, *key: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
+def agent_stream(seed: int, run: int, name: str) -> np.random.Generator:
+    own = int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8])
+    return stream(seed, AGENTS, run, own)
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
     family: ModelFamily
@@ -90,8 +95,7 @@ class Study:
 
     def _fresh(self, name: str, run: int) -> Any:
         agent = self._own_copy(name, run)
-        own = int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8])
-        agent.reset(self.family, stream(self.seed, AGENTS, run, own))
+        agent.reset(self.family, agent_stream(self.seed, run, name))
         return agent
 
     def _drive(
@@ -112,6 +116,8 @@ class Study:
                 pair = seen.pair(stage, state, action)
                 if isinstance(agent, Agent):  # a subclass may overrule the advice that it inherits
                     agent._last, agent._pair = (stage, state), pair
+                    if agent._lens:
+                        agent._lens.action = action
                 if record.chances.size:
                     record.chances[episode, stage, : high - low] = self._chances(
                         agent, low, high, pair
@@ -140,7 +146,7 @@ class Study:
         (regret, cost, information), beliefs = self._scores(run, world, record)
         weights = np.exp(beliefs[1:]) * (1.0 if self.truths.in_family else np.nan)
         rows = [regret, 0 - cost, weights[:, world.member], information.clip(0)]
-        if classes := self.family._classes:
+        if classes := getattr(self.family, "_classes", None):
             rows.append(classes.totals(weights)[:, classes.of(world.member)])
         return np.vstack(
             [*rows, self.measures.spent(self.truths.model(run), record, beliefs, policies)]

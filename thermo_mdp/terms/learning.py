@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from thermo_solvers.ratio import ratio_of, significant
 class InformationGain(Term):
     """The expected sum of I(member; next outcome | s, a) at the present belief, in nats.
 
-    It needs a belief: state the program on a `ModelFamily`, or give it to a `Planner`.
+    It needs a belief: state the program on a `ModelFamily` or a `DirichletMDP`, or give it to a
+    `Planner`. With ``form="variance"``, a step counts the variances of its outcomes' chances.
     ``Minimize(Cost() - InformationGain() / beta)`` is regularized information-directed sampling.
 
     >>> import thermo_mdp as tm
@@ -29,13 +30,19 @@ class InformationGain(Term):
     default_name = "information_gain"
     needs_belief = True
 
+    def __init__(
+        self, *, form: Literal["information", "variance"] = "information", name: str | None = None
+    ) -> None:
+        super().__init__(name=name)
+        self.form = read_form(form)
+
     def entropic_form(self, model: Model) -> EntropicForm:
-        if model._information is None:
+        if (own := model._variance if self.form == "variance" else model._information) is None:
             raise ModelError(
                 f"{self!r} needs a belief, and this model is certain. Use a ModelFamily, or its "
                 "mean_model(), as the model."
             )
-        return EntropicForm(np.resize(model._information, len(model.pairs)))
+        return EntropicForm(np.resize(own, len(model.pairs)))
 
 
 class InformationRatio(Term):
@@ -70,6 +77,12 @@ class InformationRatio(Term):
     def mean(self, usages: Iterable[tuple[float, Usage]]) -> float:
         used = list(usages)
         return float(ratio_of(_total(self._form.regret, used), _total(self._form.gain, used)))
+
+
+def read_form(form: Any) -> Literal["information", "variance"]:
+    if not isinstance(form, str) or form not in ("information", "variance"):
+        raise ModelError(f'form must be "information" or "variance", not {form!r}.')
+    return "variance" if form == "variance" else "information"
 
 
 def _linear(value: Any, name: str) -> Expression:

@@ -85,6 +85,7 @@ class PolicySampling(NamedTuple):
     lookahead: int
     each_step: bool
     committed: Choices  # (1,): the candidate in use
+    allowance: float  # regret up to this is free; only if it commits for an episode
 
 
 @decides(PolicySampling)
@@ -101,6 +102,8 @@ def _sample_policy(
     if rule.each_step or fresh:
         refit(candidates, tables, mind.weights, stage)
         regret = regrets_of(rule, tables, mind.weights, stage, state)
+        for index in range(len(regret)):
+            regret[index] = max(regret[index] - rule.allowance, 0.0)
         safe = bold = _settled(
             candidates, regret, mind.weights, lottery if hurried else 0.0, stage, state
         )

@@ -196,6 +196,18 @@ def pair_information(tables: Tables, weights: Floats) -> Floats:
 
 
 @kernel
+def pair_variance(tables: Tables, weights: Floats) -> Floats:
+    """The sum, over what can be seen, of the variance of its chance."""
+    result = np.zeros(len(tables.informative))
+    for pair in range(len(result)):
+        for entry in range(tables.indptr[pair], tables.indptr[pair + 1] * tables.informative[pair]):
+            mean = averaged(tables.likelihood, entry, weights)
+            for member in range(len(weights)):
+                result[pair] += weights[member] * (tables.likelihood[entry, member] - mean) ** 2
+    return result
+
+
+@kernel
 def _averages(table: Floats, weights: Floats) -> Floats:
     result = np.empty(len(table))
     for row in range(len(table)):

@@ -1,0 +1,1 @@
+"""What each arm costs, and what it tells about the best arm."""
