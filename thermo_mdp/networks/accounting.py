@@ -1,6 +1,6 @@
 """The generalised second law on a network: E[sigma] >= Theta = I_fin - I_tr - I_ini.
 
-See Ito and Sagawa, "Information thermodynamics on causal networks".
+See Ito and Sagawa, "Information flow and entropy production on Bayesian networks".
 """
 
 from collections.abc import Hashable, Mapping

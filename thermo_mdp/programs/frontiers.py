@@ -15,12 +15,14 @@ from thermo_mdp.programs.result import Result
 from thermo_mdp.programs.sweep import Sweep
 from thermo_mdp.terms import Constraint, Cost, Expression, Maximize, Minimize, Objective, Reward
 from thermo_mdp.terms.algebra import as_expression
+from thermo_mdp.workers import check_jobs, in_order
 from thermo_solvers.kernels import Floats
 
 if TYPE_CHECKING:
     import pandas as pd
 
 RESERVED = "beta", "budget", "value", "gap", "status", "result"
+LONGEST_STRETCH = 16
 
 
 def frontier(
@@ -32,6 +34,7 @@ def frontier(
     budgets: Iterable[float] | None = None,
     constraints: Iterable[Constraint] = (),
     keep_results: bool = False,
+    n_jobs: int | None = None,
     **options: Any,
 ) -> "pd.DataFrame":
     """Solve for each price of information, or each budget. Each solve starts from the last ones.
@@ -44,6 +47,7 @@ def frontier(
     betas : inverse temperatures, each of which divides the information; inf is allowed
     budgets : limits on the information. ``beta`` is then one over the limit's dual
     keep_results : add a column with each `Result`
+    n_jobs : joblib's workers, each of which takes a stretch of the curve
     options : ``memory`` and ``sensor`` go to `Problem`, and the rest to `Problem.solve`
 
     Examples
@@ -61,20 +65,34 @@ def frontier(
         raise ModelError("A frontier needs either betas= or budgets=.")
     model = model.mean_model() if isinstance(model, ModelFamily | DirichletMDP) else model
     objective, information = _directed(performance), as_expression(information)
-    sweep = Sweep(model, objective, information, read_program(objective, constraints), options)
+    check_jobs(n_jobs)
+    shared = model, objective, information, read_program(objective, constraints)
+    sweep = Sweep(*shared, dict(options))
     points = _read_points(betas, "betas") if budgets is None else _read_points(budgets, "budgets")
     names = [*columns_of([objective.expression]), *columns_of([information])]
     names = [name + "_term" * (name in RESERVED) for name in names]
     names[1] += "_2" * (names[0] == names[1])
     # From much information to little: the first solves are then the nearest to a plain one.
     order = np.unique(points)[:: -1 if budgets is None or sweep.sign > 0 else 1].tolist()
-    rows = {}
-    for point, result, beta in sweep.run(order, budgets is not None):
-        totals = (_total(each, result) for each in (objective.expression, information))
-        row: dict[str, Any] = {} if budgets is None else {"budget": point}
-        row |= {"beta": beta, **dict(zip(names, totals, strict=True)), "value": result.value}
-        row |= {"gap": np.nan if result.gap is None else result.gap, "status": result.status}
-        rows[point] = row | ({"result": result._settled()} if keep_results else {})
+
+    def stretch(own: list[float]) -> dict[float, dict[str, Any]]:
+        rows = {}
+        for point, result, beta in Sweep(*shared, dict(options)).run(
+            own, budgets is not None, own[0] == order[0]
+        ):
+            totals = (_total(each, result) for each in (objective.expression, information))
+            row: dict[str, Any] = {} if budgets is None else {"budget": point}
+            row |= {"beta": beta, **dict(zip(names, totals, strict=True)), "value": result.value}
+            row |= {"gap": np.nan if result.gap is None else result.gap, "status": result.status}
+            rows[point] = row | ({"result": result._settled()} if keep_results else {})
+        return rows
+
+    # The stretches do not depend on the workers, so neither do the numbers.
+    count = -(-len(order) // (LONGEST_STRETCH if sweep.starts_warm else 1))
+    stretches = [each.tolist() for each in np.array_split(order, count)]
+    rows = {
+        point: row for each in in_order(stretch, stretches, n_jobs) for point, row in each.items()
+    }
     return pd.DataFrame(
         [rows.get(point, {"budget": point, "status": "infeasible"}) for point in points.tolist()],
         columns=list(rows[order[0]]),

@@ -35,10 +35,15 @@ class Sweep:
         self._method, self._tol = options.pop("method", "auto"), options.pop("tol", None)
         self._time_limit, self._options = options.pop("time_limit", None), options
         self._first = Problem(model, Minimize(information), **structure)
-        self.sign = sign_of(self._first)
+        self.sign, statement = sign_of(self._first), self._first._statement
+        self.starts_warm = (
+            not (statement.is_informational or statement.kinked) and self._method == "auto"
+        )
         self._solves, self._visits = Trail(model.process()), Trail(model.process())
 
-    def run(self, points: list[float], are_budgets: bool) -> Iterator[tuple[float, Result, float]]:
+    def run(
+        self, points: list[float], are_budgets: bool, is_first: bool
+    ) -> Iterator[tuple[float, Result, float]]:
         """Each feasible point, its result and its beta. A thread finds occupancies meanwhile."""
         waiting: list[tuple[float, Future[Result], float]] = []
         with ThreadPoolExecutor(1) as pool:
@@ -47,7 +52,7 @@ class Sweep:
                 try:
                     result, beta, near = self._solve(point, place, are_budgets)
                 except InfeasibleError:
-                    if not waiting:
+                    if is_first and not waiting:
                         raise
                     break  # the budgets that remain are tighter still
                 waiting.append((point, pool.submit(self._measured, result, place, near), beta))

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from thermo_mdp.simulation.open_runs import BanditStudy, DirichletStudy
 from thermo_mdp.simulation.runs import CLASS_POSTERIOR, METRICS, TRUTHS, Study, stream
 from thermo_mdp.simulation.truths import Truths
 from thermo_mdp.terms import Expression
+from thermo_mdp.workers import check_jobs, in_order
 from thermo_solvers.kernels import Floats
 
 MOST_STEPS = 50_000_000  # in one run
@@ -80,10 +80,7 @@ def compare(
             f"compare needs a ModelFamily, a DirichletMDP or a bandit, not {type(family).__name__}."
         )
     episodes, runs = as_count(episodes, "episodes"), as_count(runs, "runs")
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ModelError(
-            f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
-        )
+    check_jobs(n_jobs)
     named, columns = _read_agents(agents), _read_measures(measures)
     metrics = [*METRICS, *[CLASS_POSTERIOR] * bool(getattr(family, "_classes", None)), *columns]
     shape = runs, len(named), len(metrics), episodes
@@ -147,13 +144,7 @@ def _finished(
 ) -> Generator[tuple[int, Floats, Floats], None, None]:
     # The first run is done here, so that workers find the kernels compiled and the tables built.
     yield study.run(0)
-    from joblib import Parallel, delayed
-
-    # Memory-mapped arrays are read-only, for which every kernel would be compiled again.
-    workers = Parallel(n_jobs, return_as="generator", max_nbytes=None)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*adjusting the input task iterator")
-        yield from workers(delayed(study.run)(run) for run in range(1, runs))
+    yield from in_order(study.run, range(1, runs), n_jobs)
 
 
 def _bar(runs: int, progress: bool | None) -> Any:

@@ -1,8 +1,9 @@
 """Forward-backward (Arimoto-Blahut) iteration, accelerated.
 
 A backward pass finds the best policy for the references, and a forward pass the best references
-for that policy. See Tanaka, Sandberg and Skoglund, "Transfer-entropy-regularized Markov decision
-processes". The plain update serves as the gradient step of a quasi-Newton method.
+for that policy. See Tanaka, Sandberg and Skoglund, "Finite state Markov
+decision processes with transfer entropy costs". The plain update serves as the gradient step of a
+quasi-Newton method.
 """
 
 from dataclasses import dataclass, replace
