@@ -146,7 +146,7 @@ def test_a_users_agent_sees_only_observations():
 
 def test_what_cannot_be_done():
     for agent in (tm.agents.Planner(tm.Minimize(tm.Cost())), tm.agents.IDPS(candidates="all")):
-        with pytest.raises(tm.AgentError, match="does not run on a family of POMDPs"):
+        with pytest.raises(tm.AgentError, match="a family of POMDPs"):
             tm.compare(TIGERS, {"agent": agent})
     with pytest.raises(tm.ModelError, match="must be a POMDP"):
         tm.ModelFamily([TIGERS.models[0], TIGERS.models[0].mdp])
@@ -171,3 +171,29 @@ def test_the_dosing_scores():
     row = family.models[2].emission_matrix().toarray()[(7 * disease + effect) * 4 + dose]
     assert row == pytest.approx(shares, abs=0.003)
     assert len(tm.scenarios.partially_observed_dosing()) == 81
+
+
+def coins():
+    def coin(error):
+        sensor = [[1 - error, error], [error, 1 - error]]
+        return tm.POMDP([[[1, 0]], [[0, 1]]], sensor, rewards=[0, 1], horizon=4)
+
+    return tm.ModelFamily.from_function(coin, [0.1, 0.4])
+
+
+def test_a_hierarchy_continues_its_classes_episode():
+    begun = coins().update(0, 1).update(0, 1)
+    joined = tm.ModelFamily.hierarchical({"only": begun}).update(0, 1)
+    assert joined.probabilities == pytest.approx(begun.update(0, 1).probabilities)
+    with pytest.raises(tm.ModelError, match="different steps"):
+        tm.ModelFamily.hierarchical({"begun": begun, "fresh": coins()})
+
+
+def test_what_would_see_the_state_is_refused():
+    family = coins()
+    with pytest.raises(tm.ModelError, match="not of POMDPs"):
+        tm.agents.BayesOptimal().regret(family)
+    with pytest.raises(tm.ModelError, match="acts on states"):
+        family.regret(tm.Problem(family.models[0].mdp, tm.Minimize(tm.Cost())).solve())
+    with pytest.raises(tm.ModelError, match="no frontier"):
+        tm.frontier(family.models[0], tm.Cost(), tm.PolicyKL(), betas=[1])

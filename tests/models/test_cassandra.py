@@ -229,3 +229,26 @@ def test_what_the_format_cannot_hold_is_refused_before_writing(tmp_path):
     assert path.read_text() == "mine"
     tm.write_pomdp(spaced, path, labels=False)
     assert tm.read_pomdp(path, horizon=5).horizon == 5
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "cause"),
+    [
+        ("values cost", {}, "line 4: 'values' needs a colon"),
+        ("R: 0 : 0 : * 7", {}, "'0' is not one of the states"),
+        ("", {"rewards": [0, 1]}, "does not take rewards="),
+        ("observations: 2", {"terminal_states": [0]}, "does not take terminal_states="),
+    ],
+)
+def test_what_could_be_misread_is_refused(tmp_path, lines, options, cause):
+    sights = "O: * uniform" * ("observations" in lines)
+    text = f"discount: 0.9\nstates: 1 2\nactions: go stay\n{lines}\nT: * identity\n{sights}"
+    (path := tmp_path / "model.pomdp").write_text(text)
+    with pytest.raises(tm.ModelError, match=cause):
+        tm.read_pomdp(path, **options)
+
+
+def test_a_horizon_comment_with_other_spacing(tmp_path):
+    text = "#\tthermo_mdp horizon:\t3 \ndiscount: 0.9\nstates: 2\nactions: 1\nT: * identity"
+    (path := tmp_path / "model.mdp").write_text(text)
+    assert tm.read_pomdp(path).horizon == 3

@@ -18,14 +18,12 @@ class HiddenLens:
     """Holds an agent's exact belief, and lets its rule decide on the family's `Chart`."""
 
     def __init__(self, agent: "Agent", belief: POMDPFamily, rng: Any) -> None:
-        if agent._looks_ahead is None or getattr(agent, "candidates", "default") not in (
-            "default",
-            "optimal",
-        ):
+        if getattr(agent, "candidates", "default") not in ("default", "optimal"):
+            raise ModelError('On a family of POMDPs, candidates= must be "default" or "optimal".')
+        if agent._looks_ahead is None:
             raise ModelError(
-                f"{agent!r} does not run on a family of POMDPs. IDPS and its variants do, with "
-                "their own candidates; so do ThompsonSampling and Greedy and, in compare, Oracle "
-                "and solved policies."
+                f"{agent!r} does not run on a family of POMDPs. IDPS and its variants do; so do "
+                "ThompsonSampling and Greedy and, in compare, Oracle and solved policies."
             )
         self.belief, self.action, charts = belief, -1, belief._arrays.charts
         with LOCK:

@@ -103,7 +103,12 @@ class ModelFamily(Frozen):
             tops = zip(np.log(_read_prior(prior, names)), families, strict=True)
         logs = np.concatenate([top + family._log_weights for top, family in tops])
         first = pointers(np.array(list(map(len, families))))
-        return result._believing(logs, np.exp(logs), 0)._with(_classes=Classes(names, first))
+        result = result._believing(logs, np.exp(logs), 0)._with(_classes=Classes(names, first))
+        return result._continuing(families)
+
+    def _continuing(self, families: Sequence[Any]) -> Self:
+        """With whatever its classes know of the present episode."""
+        return self
 
     @classmethod
     def from_function(

@@ -14,7 +14,7 @@ from thermo_mdp.models.members import Members
 from thermo_mdp.models.pomdp import POMDP
 from thermo_mdp.policies import BeliefPolicy
 from thermo_mdp.policies.labels import Labels
-from thermo_mdp.policies.policy import Seed
+from thermo_mdp.policies.policy import Policy, Seed
 from thermo_solvers.kernels import Floats
 from thermo_solvers.learning.tables import condition
 
@@ -75,25 +75,29 @@ class POMDPFamily(ModelFamily):
         """The same belief about the member, at the start of a new episode."""
         return self._with(_filters=self._arrays.initial, _past=())
 
-    def regret(self, policy: Any, **sampling: Any) -> Estimate:
+    def regret(  # type: ignore[override]
+        self, policy: Any, *, exact: bool | None = None, rollouts: int | None = None, seed: Seed = 0
+    ) -> Estimate:
         """The mean of each member's planned value, less the policy's, over the rest of the episode.
 
         ``policy`` is a solved one, which follows its own model's filter, or a list of actions.
-        ``sampling`` is as for `information_gain`.
+        The keywords are as for `information_gain`.
         """
-        reward, _ = self._totals(policy, **sampling)
+        reward, _ = self._totals(policy, exact, rollouts, seed)
         values = self._arrays.action_values(self._filters, len(self._past)).max(axis=1)
         return Estimate(
             self._weights @ values - reward, None if reward.exact else reward.standard_error
         )
 
-    def information_gain(self, policy: Any, **sampling: Any) -> Estimate:
+    def information_gain(  # type: ignore[override]
+        self, policy: Any, *, exact: bool | None = None, rollouts: int | None = None, seed: Seed = 0
+    ) -> Estimate:
         """I(member; the rest of the episode's observations), in nats.
 
         It is exact if the histories are few, and else from 1,024 rollouts; ``exact=True`` or
         ``rollouts=``, with a ``seed=``, forces either.
         """
-        return self._totals(policy, **sampling)[1]
+        return self._totals(policy, exact, rollouts, seed)[1]
 
     def mean_model(self) -> NoReturn:
         raise UndefinedError(
@@ -107,9 +111,18 @@ class POMDPFamily(ModelFamily):
     def __repr__(self) -> str:
         return f"ModelFamily({len(self)} members, each {self.models[0]!r})"
 
+    def _continuing(self, families: Sequence[Any]) -> Self:
+        if len({each._past for each in families}) > 1:
+            raise ModelError("The classes have seen different steps of an episode. restart() them.")
+        filters = np.concatenate([each._filters for each in families])
+        return self._with(_filters=filters, _past=families[0]._past)
+
     def _totals(
-        self, policy: Any, *, exact: bool | None = None, rollouts: int | None = None, seed: Seed = 0
+        self, policy: Any, exact: bool | None, rollouts: int | None, seed: Seed
     ) -> tuple[Estimate, Estimate]:
+        given = getattr(policy, "policy", policy)
+        if isinstance(given, Policy) and not isinstance(given, BeliefPolicy):
+            raise ModelError("That policy acts on states, which are hidden. Solve a POMDP for one.")
         if len(self._past) == self._members.horizon:
             raise ModelError("The episode has reached its horizon. Call restart() for the next.")
         walk = Walk(self._arrays, policy, len(self._past))

@@ -75,7 +75,7 @@ class HiddenProblem(Problem):
         )
         functional = statement.functional(statement.expressions[0])
         search = Search(self.model._arrays(functional.cost), self.model.mdp.process())
-        search.run(Accuracy(tol, RELATIVE), most_work=0)  # compiling must not use up the time
+        search.run(Accuracy(tol, RELATIVE), search.work)  # one trial: compiling is not timed
         accuracy = Accuracy(tol, RELATIVE, time.perf_counter() + (limit or float("inf")))
         search.run(accuracy)
         gap, tolerance, is_late = search.gap, search.tolerance(accuracy), accuracy.expired
@@ -88,7 +88,8 @@ class HiddenProblem(Problem):
             cause = f"filled its {MOST_BYTES / 1e9:g} GB" if search.is_full else cause
             warnings.warn(
                 f"The gap is {gap:.2g}, against a tolerance of {tolerance:.2g}. The policy "
-                f"achieves its value, which may be the optimum. The point-based route {cause}.",
+                f"achieves its value, and a better one may gain up to the gap. "
+                f"The point-based route {cause}.",
                 InaccurateWarning,
                 stacklevel=3,
             )
@@ -123,4 +124,4 @@ class HiddenResult(Result):
         )
 
     values = occupancy = state_occupancy = property(_undefined)
-    controlled_transitions = to_frame = network = plot = _panel = _undefined
+    controlled_transitions = to_frame = network = thermodynamics = plot = _panel = _undefined

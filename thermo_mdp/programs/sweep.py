@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.errors import InfeasibleError
-from thermo_mdp.models import Model
+from thermo_mdp.errors import InfeasibleError, ModelError
+from thermo_mdp.models import POMDP, Model
 from thermo_mdp.models.usage import usages
 from thermo_mdp.programs.problem import Problem
 from thermo_mdp.programs.result import Result
@@ -30,6 +30,8 @@ class Sweep:
         self, model: Model, objective: Objective, information: Expression,
         constraints: tuple[Constraint, ...], options: dict[str, Any],
     ) -> None:  # fmt: skip
+        if isinstance(model, POMDP):
+            raise ModelError("POMDPs have no frontier. Use model.mdp with a sensor=.")
         self._objective, self._information, self._constraints = objective, information, constraints
         structure = {name: options.pop(name, None) for name in ("memory", "sensor")}
         self._method, self._tol = options.pop("method", "auto"), options.pop("tol", None)

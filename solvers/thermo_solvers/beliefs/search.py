@@ -62,6 +62,10 @@ class Search:
         return float(self._store.nodes.lower[0])
 
     @property
+    def work(self) -> int:
+        return int(self._store.counts[WORK])
+
+    @property
     def gap(self) -> float:
         return max(float(self._store.nodes.upper[0]) - self.lower, 0.0) + float(self._rounding)
 

@@ -19,11 +19,15 @@ class Axis:
         self.kind, self.size = kind, size
         self.names = None if names == list(map(str, range(len(names or ())))) else names
         self._places = {name: place for place, name in enumerate(self.names or ())} | {"*": ANY}
+        # Where some names are numbers, a number could mean either.
+        self._takes_numbers = all(
+            name == str(place) for place, name in enumerate(self.names or ()) if name.isdecimal()
+        )
 
     def index(self, tokens: Tokens, place: int) -> int:
         if (found := self._places.get(word := tokens.words[place])) is not None:
             return found
-        if word.isdecimal() and len(word) < 20 and int(word) < self.size:
+        if self._takes_numbers and word.isdecimal() and len(word) < 20 and int(word) < self.size:
             return int(word)
         known = (
             ", ".join(self.names[:5]) + ", ..." * (self.size > 5)
@@ -82,6 +86,15 @@ class Parsed:
             if not (places := tokens.rest()):
                 raise tokens.fault(f"nothing follows '{keyword}:'.", places.start - 1)
             self._header[keyword] = places
+        missing = {*HEADERS, "start"} - {each.split()[0] for each in self._header}
+        for places in self._header.values():
+            for place in places[1:]:
+                if tokens.words[place].lower() in missing and tokens.begins_line(place):
+                    raise tokens.fault(
+                        f"{tokens.shown(place)} needs a colon. If it is a name, move it to the "
+                        "end of the line before.",
+                        place,
+                    )
 
     def _axis(self, keyword: str) -> Axis:
         tokens = self.tokens

@@ -1,6 +1,7 @@
 """From a file to a model."""
 
 import re
+from inspect import signature
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,6 @@ from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.pomdp import POMDP
 from thermo_solvers.dynamics import owners, pairs_of, state_sums
 
-HORIZON_COMMENT = "# thermo_mdp horizon: "
-
 
 def read_pomdp(path: str | PathLike[str], **options: Any) -> POMDP | MDP:
     """Read a ``.pomdp`` or ``.mdp`` file. One with no observations gives an `MDP`.
@@ -27,7 +26,9 @@ def read_pomdp(path: str | PathLike[str], **options: Any) -> POMDP | MDP:
     """
     text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
     parsed = Parsed(Tokens(text, Path(path).name))
-    horizon = re.search(f"^{HORIZON_COMMENT}([0-9]{{1,18}})$", text, re.MULTILINE)
+    horizon = re.search(
+        r"(?im)^[ \t]*#[ \t]*thermo_mdp[ \t]+horizon[ \t]*:[ \t]*(\d{1,18})\s*$", text
+    )
     shared: dict[str, Any] = {
         "discount": parsed.discount,
         "horizon": int(horizon[1]) if horizon else None,
@@ -45,9 +46,13 @@ def read_pomdp(path: str | PathLike[str], **options: Any) -> POMDP | MDP:
             f"{Path(path).name} has no discount below 1, so its total would never end. "
             "Pass horizon= or discount= to read_pomdp."
         )
+    if replaced := options.keys() & {"costs", "rewards", "layout"}:
+        raise ModelError(f"read_pomdp does not take {min(replaced)}=, which the file sets.")
     shared[parsed.payoff] = _payoffs(parsed.tables["r"], moves, sights)
     if parsed.observations is None:
         return MDP(moves, **shared)
+    if unknown := options.keys() - signature(POMDP).parameters.keys():
+        raise ModelError(f"{Path(path).name} holds a POMDP, which does not take {min(unknown)}=.")
     shared.setdefault("observations", parsed.observations.names)
     return POMDP(moves, sights, **shared)
 

@@ -23,6 +23,9 @@ class Tokens:
         place = min(self.at if place is None else place, self.count - 1)
         return f"{self._source}, line {max(bisect_right(self._starts, place), 1)}"
 
+    def begins_line(self, place: int) -> bool:
+        return self._starts[bisect_right(self._starts, place) - 1] == place
+
     def fault(self, cause: str, place: int | None = None) -> ModelError:
         return ModelError(f"{self.where(place)}: {cause}")
 

@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 
 from thermo_mdp.errors import ModelError
-from thermo_mdp.models.cassandra.reading import HORIZON_COMMENT
 from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.pomdp import POMDP
 from thermo_mdp.policies.labels import Labels
@@ -38,7 +37,7 @@ def write_pomdp(model: POMDP | MDP, path: str | PathLike[str], *, labels: bool =
     axes = [stage.pairs.states, stage.pairs.actions]
     axes += [model._observations] if isinstance(model, POMDP) else []
     names = [_names(axis, labels) for axis in axes]
-    lines = [f"{HORIZON_COMMENT}{mdp.horizon}"] * (mdp.horizon is not None)
+    lines = [f"# thermo_mdp horizon: {mdp.horizon}"] * (mdp.horizon is not None)
     lines += [f"discount: {mdp.discount!r}", f"values: {'cost' if mdp._sign > 0 else 'reward'}"]
     for keyword, axis, own in zip(("states", "actions", "observations"), axes, names, strict=False):
         lines.append(f"{keyword}: {' '.join(own) if labels and axis.given else axis.size}")
