@@ -32,7 +32,7 @@ def regrets():
         row(make.__name__, pulls, *cells, f"{share:.2f}", f"{1e3 * seconds:.0f} ms", verdict)
 
 
-def by_hand(counts, rewards, best, solver):
+def by_hand(counts, rewards, best, solver, **options):
     from scipy.special import digamma
 
     totals = counts.sum(axis=3, keepdims=True)
@@ -48,7 +48,7 @@ def by_hand(counts, rewards, best, solver):
     flow = [outflow @ mass[t] == each for t, each in enumerate(arrivals)]
     regret = best - cp.sum(mass @ rewards.ravel()) / STATES
     learned = cp.sum(cp.multiply(gain.reshape(HORIZON, -1), mass)) / STATES
-    return cp.Problem(cp.Minimize(cp.quad_over_lin(regret, learned)), flow).solve(solver)
+    return cp.Problem(cp.Minimize(cp.quad_over_lin(regret, learned)), flow).solve(solver, **options)
 
 
 def search():
@@ -71,7 +71,8 @@ def search():
         each: timed(partial(by_hand, counts, rewards, best, each)) for each in ("SCS", "CLARABEL")
     }
     solver = min(rivals, key=rivals.get)
-    assert abs(rivals["CLARABEL"][1] / ours() - 1) < 1e-4
+    tight = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-12)
+    assert abs(by_hand(counts, rewards, best, "CLARABEL", **tight) / ours() - 1) < 1e-6
     own_time, their_time = race(ours, partial(by_hand, counts, rewards, best, solver))
     rival = f"CVXPY, {solver} (off by {abs(rivals[solver][1] / ours() - 1):.0e})"
     ratio_header()

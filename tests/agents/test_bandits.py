@@ -126,6 +126,37 @@ def test_the_sparse_posterior_against_every_support(seed):
     assert samples.mean(axis=0) == pytest.approx(softmax(logs) @ means, abs=0.04)
 
 
+def test_the_sparse_sampler_leaves_large_supports_that_fit_the_data():
+    belief, rng = tm.scenarios.sparse_bandit(noise=0.1), np.random.default_rng(0)
+    means = belief.features[:, :3] @ [2, -1.2, 1] + belief.offsets
+    for arm in range(120, 145):
+        belief = belief.update(arm, means[arm] + 0.1 * rng.normal())
+    assert all(belief.sample_weights(seed)[0, :3].all() for seed in range(30))
+
+
+def test_a_wide_and_hopeless_arm_changes_nothing():
+    narrow = tm.GaussianBandit([0.1, 0], [0.01, 0.3], noise=0.3)
+    wide = tm.GaussianBandit([0.1, 0, -5000], [0.01, 0.3, 1000], noise=0.3)
+    expected = [*chances(tm.agents.IDS(), narrow), 0]
+    assert chances(tm.agents.IDS(), wide) == pytest.approx(expected, abs=0.01)
+
+
+def test_extreme_scales_and_rounded_covariances():
+    vague = tm.compare(tm.GaussianBandit([0, 0], 1e8), AGENTS, episodes=3, runs=2)
+    assert vague.to_frame()["information"].max() == pytest.approx(np.log(1e8), abs=3)
+    precision = np.linalg.inv(0.7 ** abs(np.subtract.outer(range(6), range(6))))
+    assert tm.LinearBandit(np.eye(6), covariance=precision).covariance == pytest.approx(precision)
+    large = tm.SparseLinearBandit([[1e5, 2e5, 3e5]], 0.3, slab=1e3, noise=0.1).update(0, 1.0)
+    assert large.sample(0) == pytest.approx([1], abs=1)
+
+
+@pytest.mark.parametrize("units", [[1e4, 1, 0.1], [1, 1e3, 1e-3]])
+def test_explorability_in_mixed_units(units):
+    found = tm.explorability(np.diag(units))
+    assert found.value == pytest.approx(1 / np.sum(np.power(units, -2.0)), rel=1e-5)
+    assert found.gap < 1e-4 * found.value
+
+
 def test_explorability():
     corners = list(itertools.product([-1, 1], repeat=5))
     for features, value in (

@@ -169,3 +169,12 @@ def test_surrogate_ids_does_not_pay_for_small_differences():
     for prize, information in ((0.05, 0), (1, np.log(2))):
         report = tm.compare(family(prize), agents, episodes=10, runs=10)
         assert report.summary()["information"].item() == pytest.approx(information)
+
+
+def test_payoffs_by_transition_do_not_give_the_kernel_away():
+    paid = np.tile([0.0, 1.0], (2, 2, 1))
+    model = tm.MDP([[[0.9, 0.1], [0.1, 0.9]]] * 2, rewards=paid, horizon=1, layout="state-first")
+    with pytest.raises(tm.ModelError, match="depend on the next state"):
+        tm.DirichletMDP.like(model)
+    belief = tm.DirichletMDP.like(model, rewards=paid)
+    assert tm.Problem(belief, tm.Maximize(tm.Reward())).solve().value == pytest.approx(0.5)

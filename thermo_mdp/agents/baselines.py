@@ -42,6 +42,8 @@ class ThompsonSampling(_Replanning):
 class CertaintyEquivalent(_Replanning):
     """Follows the best policy of the posterior-mean model, found at each step or each episode."""
 
+    _home = "a ModelFamily or a DirichletMDP; for a bandit, use Greedy"
+
     def _start(self, belief: ModelFamily) -> None:
         choices = np.empty((self._horizon, belief.n_states), np.int32)
         self._rule = MeanOptimal(self.replan == "step", choices, np.zeros(len(belief)))

@@ -43,6 +43,8 @@ class Planner(Follower):
     Planner(Maximize(Reward() + 0.1 * Entropy()))
     """
 
+    _home = "a ModelFamily or a DirichletMDP"
+
     def __init__(
         self,
         objective: Objective,

@@ -85,9 +85,11 @@ class RegularizedIDS(Planner):
     def __init__(
         self, weight: float = 1.0, *, form: Literal["information", "variance"] = "information"
     ) -> None:
-        super().__init__(
-            Minimize(Cost() - as_number(weight, "weight") * InformationGain(form=form))
-        )
+        self.weight, self.form = as_number(weight, "weight"), form
+        super().__init__(Minimize(Cost() - self.weight * InformationGain(form=form)))
+
+    def __repr__(self) -> str:
+        return f"RegularizedIDS({self.weight:g}, form={self.form!r})"
 
 
 class SurrogateIDS(IDPS):
@@ -108,6 +110,8 @@ class SurrogateIDS(IDPS):
 
     def partition(self, family: ModelFamily) -> list[list[Any]]:
         """Cells of labels. Each member's best policy is epsilon-optimal throughout its cell."""
+        if type(family) is not ModelFamily:
+            raise ModelError(f"partition needs a ModelFamily of MDPs, not {type(family).__name__}.")
         return [[family.labels[member] for member in cell] for cell in self._partition(family)]
 
     def _partition(self, family: ModelFamily) -> list[list[int]]:

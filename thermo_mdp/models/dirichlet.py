@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermo_mdp.arrays import Frozen, as_count, as_floats, as_generator, check_dense
+from thermo_mdp.arrays import Frozen, as_count, as_floats, as_generator, as_number, check_dense
 from thermo_mdp.errors import ImpossibleDataError, ModelError
 from thermo_mdp.estimate import Estimate
 from thermo_mdp.models.mdp import MDP
@@ -86,9 +86,16 @@ class DirichletMDP(Frozen):
             raise ModelError("like needs an MDP whose payoffs are the same at each stage.")
         shape, stage = (model.n_states, model.n_actions, model.n_states), model._stages[0]
         check_dense(shape, "the counts")
+        if not options.keys() & {"costs", "rewards"}:
+            if any(each.paid is not None for each in model._stages):
+                raise ModelError(
+                    "This model's payoffs depend on the next state, and it keeps them only for "
+                    "moves that can happen, which would give those away. Pass rewards= or costs= "
+                    "to like, of shape (S, A, S)."
+                )
+            payoffs = model._sign * stage.pairs.scatter(stage.cost, "costs")
+            options["costs" if model._sign > 0 else "rewards"] = payoffs
         known: dict[str, Any] = {
-            "costs" if model._sign > 0 else "rewards": model._sign
-            * stage.pairs.scatter(stage.cost, "costs"),
             "allowed": stage.pairs.scatter(np.ones(len(stage.pairs), bool), "allowed"),
             "layout": "state-first",
         }
@@ -103,7 +110,8 @@ class DirichletMDP(Frozen):
         )
         known |= {name: getattr(model, name) for name in shared}
         known["terminal_states"] = np.isin(np.arange(shape[0]), model.terminal_states)
-        return cls(np.full(shape, 1 / shape[0] if count is None else count), **known | options)
+        each = 1 / shape[0] if count is None else as_number(count, "count")
+        return cls(np.full(shape, each), **known | options)
 
     @property
     def n_states(self) -> int:

@@ -42,8 +42,9 @@ def hierarchical(steps: ArrayLike, class_sizes: Iterable[int], epsilon: float) -
 
     It is zero if each class has one member, so it cannot cover the regret of learning the class.
     """
+    sizes = np.ravel(list(class_sizes) if isinstance(class_sizes, Iterable) else class_sizes)
     return flat(
-        steps, max((as_count(each, "A class's size") for each in class_sizes), default=0), epsilon
+        steps, max((as_count(each, "A class's size") for each in sizes), default=0), epsilon
     )
 
 
@@ -59,6 +60,6 @@ def partially_observed(
 
 
 def _at_least(least: float, value: ArrayLike, what: str) -> Any:
-    if not ((array := as_floats(value, what)) >= least).all():
-        raise ModelError(f"{what} must be at least {least}.")
+    if not (((array := as_floats(value, what)) >= least) & (array < np.inf)).all():
+        raise ModelError(f"{what} must be at least {least}, and finite.")
     return array

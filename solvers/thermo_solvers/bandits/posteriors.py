@@ -5,9 +5,12 @@ import math
 import numpy as np
 
 from thermo_solvers.bandits.worth import fill_cells
-from thermo_solvers.kernels import Floats, Mask, kernel
+from thermo_solvers.kernels import Floats, Integers, Mask, kernel
 from thermo_solvers.learning.randomness import uniform_at
 from thermo_solvers.minima import exponentiate
+
+Prior = tuple[Floats, Floats, float, float]
+Room = tuple[Integers, Floats, Floats]
 
 
 @kernel
@@ -47,35 +50,32 @@ def normal_cells(edges: Floats, mean: float, deviation: float, cells: Floats, ar
 
 @kernel
 def spike_and_slab(
-    gram: Floats, pull: Floats, slab: float, log_odds: float, support: Mask, burn: int, thin: int,
-    seed: int, noise: Floats,
+    gram: Floats, pull: Floats, slab: float, log_odds: float, supports: Mask, burn: int, seed: int,
+    noise: Floats,
 ) -> Floats:  # fmt: skip
-    """Metropolis on the support, with the weights summed out; then the weights given it.
+    """Parallel tempering on the support, with the weights summed out; then the weights given it.
 
-    A move flips one feature, or swaps one in for one out. ``gram`` and ``pull`` are X'X and X'y
-    over the noise's variance. ``noise`` is standard normal, with a row for each sample.
+    ``gram`` and ``pull`` are X'X and X'y over the noise's variance, and ``noise`` is standard
+    normal, with a row for each sample. Row 0 of ``supports`` follows the posterior. The others
+    trust the data less and less: alone, a chain stays on any large support that fits the data.
     """
-    size, result = len(pull), np.zeros(noise.shape)
-    chosen, factor, solved = np.empty(size, np.int64), np.empty((size, size)), np.empty(size)
-    count, level = _evidence(gram, pull, slab, log_odds, support, chosen, factor, solved)
-    members, position = chosen.copy(), 0
-    for row in range(len(noise)):
-        for _ in range(thin if row else burn):
-            one, other, position = int(uniform_at(seed, position) * size), -1, position + 4
-            if uniform_at(seed, position - 3) < 0.5:
-                if support[one] or not count:
-                    continue
-                other = members[int(uniform_at(seed, position - 2) * count)]
-                support[other] = False
-            support[one] = not support[one]
-            own, trial = _evidence(gram, pull, slab, log_odds, support, chosen, factor, solved)
-            if math.log(uniform_at(seed, position - 1) + 1e-300) < trial - level:
-                count, level, members, chosen = own, trial, chosen, members
-            else:
-                support[one] = not support[one]
-                if other >= 0:
-                    support[other] = True
-        _evidence(gram, pull, slab, log_odds, support, chosen, factor, solved)
+    (rungs, size), result = supports.shape, np.zeros(noise.shape)
+    room = np.empty(size, np.int64), np.empty((size, size)), np.empty(size)
+    trust = (1 + slab * np.diag(gram).max()) ** (-np.arange(rungs) / rungs)
+    prior, levels, position = (gram, pull, slab, log_odds), np.empty(rungs), 0
+    chosen, factor, solved = room
+    for row in range(-burn, len(noise)):
+        for rung in range(rungs - 1 if row < 0 or row % rungs == 0 else 0, -1, -1):
+            levels[rung] = _walk(prior, trust[rung], supports[rung], room, seed, position)
+            position += 4 * (size // 2 + 2) + 1
+            if rung < rungs - 1 and (row < 0 or row % rungs == 0):
+                taken = _evidence(prior, trust[rung], supports[rung + 1], room)[1]
+                given = _evidence(prior, trust[rung + 1], supports[rung], room)[1]
+                gain = taken + given - levels[rung] - levels[rung + 1]
+                if math.log(uniform_at(seed, position - 1) + 1e-300) < gain:
+                    supports[rung : rung + 2] = supports[rung : rung + 2][::-1].copy()
+                    levels[rung] = taken
+        count = _evidence(prior, 1.0, supports[0], room)[0] if row >= 0 else 0
         for i in range(count - 1, -1, -1):
             total = solved[i] + noise[row, i]
             for j in range(i + 1, count):
@@ -85,17 +85,40 @@ def spike_and_slab(
 
 
 @kernel
-def _evidence(
-    gram: Floats, pull: Floats, slab: float, log_odds: float, support: Mask, chosen: np.ndarray,
-    factor: Floats, solved: Floats,
-) -> tuple[int, float]:  # fmt: skip
+def _walk(prior: Prior, trust: float, support: Mask, room: Room, seed: int, start: int) -> float:
+    """Metropolis moves, each of which flips one feature, or swaps one in for one out."""
+    size, (count, level) = len(support), _evidence(prior, trust, support, room)
+    members = room[0].copy()
+    for position in range(start, start + 4 * (size // 2 + 2), 4):
+        one, other = int(uniform_at(seed, position) * size), -1
+        if uniform_at(seed, position + 1) < 0.5:
+            if support[one] or not count:
+                continue
+            other = members[int(uniform_at(seed, position + 2) * count)]
+            support[other] = False
+        support[one] = not support[one]
+        own, trial = _evidence(prior, trust, support, room)
+        if math.log(uniform_at(seed, position + 3) + 1e-300) < trial - level:
+            count, level = own, trial
+            members[:count] = room[0][:count]
+        else:
+            support[one] = not support[one]
+            if other >= 0:
+                support[other] = True
+    return level
+
+
+@kernel
+def _evidence(prior: Prior, trust: float, support: Mask, room: Room) -> tuple[int, float]:
     """The support's size and log posterior, leaving the Cholesky factor of its precision."""
+    (gram, pull, slab, log_odds), (chosen, factor, solved) = prior, room
     count, level = 0, 0.0
     for feature in range(len(support)):
         if support[feature]:
-            chosen[count], rest, pivot = feature, pull[feature], gram[feature, feature] + 1 / slab
+            chosen[count], rest = feature, trust * pull[feature]
+            pivot = trust * gram[feature, feature] + 1 / slab
             for j in range(count):
-                entry = gram[feature, chosen[j]]
+                entry = trust * gram[feature, chosen[j]]
                 for k in range(j):
                     entry -= factor[count, k] * factor[j, k]
                 factor[count, j] = entry = entry / factor[j, j]

@@ -115,4 +115,5 @@ def read_noise(noise: Any) -> float:
 def normal_information(mean: Floats, variance: Floats, reward: Floats, noise: float) -> Floats:
     """KL(after || before), for one reading of a normal mean."""
     share = variance / (variance + noise**2)
-    return (share * (reward - mean) ** 2 / (variance + noise**2) - share - np.log1p(-share)) / 2
+    surprise = (reward - mean) ** 2 / (variance + noise**2)
+    return (share * (surprise - 1) + np.log1p(variance / noise**2)) / 2

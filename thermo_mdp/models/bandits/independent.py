@@ -81,29 +81,41 @@ class GaussianBandit(Bandit):
 
 
 class _Gridded(Learner):
-    """The grid covers where the best mean can lie, and is laid anew as that narrows or moves."""
+    """The grid covers where the best mean can lie, and is laid anew as that narrows or moves.
+
+    Cells grow with the distance from its low end, since only a wide belief reaches far.
+    """
 
     _edges: Floats | None = None
-    _steps = 0
+    _steps, _width = 0, 0.0
 
     @abstractmethod
     def _lay(self, edges: Floats) -> None: ...
 
-    def _span(self, reach: float) -> tuple[float, float]:
+    def _ranges(self, reach: float) -> tuple[Floats, Floats]:
         means, deviations = self.moments()
-        return (means - reach * deviations).max(), (means + reach * deviations).max()
+        return means - reach * deviations, means + reach * deviations
+
+    def _span(self, reach: float) -> tuple[float, float, float]:
+        """The ends, and the width of the range that sets the low one."""
+        lows, highs = self._ranges(reach)
+        low, high = lows.item(leader := lows.argmax()), highs.max()
+        return low, high, max(highs.item(leader) - low, 1e-12 * (high - low), 1e-300)
 
     def table(self, rng: np.random.Generator, samples: int) -> tuple[Floats, Floats]:
         edges, self._steps = self._edges, self._steps + 1
         if edges is None or self._needs_check:
-            low, high = self._span(REACH - 1)
+            low, high, width = self._span(REACH - 1)
             if (
                 edges is None
                 or low < edges[0]
                 or high > edges[-1]
-                or 2 * (high - low) < edges[-1] - edges[0]
+                or 2 * width < max(self._width, low - edges[0])
+                or 4 * (high - low) < edges[-1] - edges[0]
             ):
-                self._edges = np.linspace(*self._span(REACH), CELLS + 1)
+                low, high, self._width = self._span(REACH)
+                steps = np.linspace(0, np.arcsinh((high - low) / self._width), CELLS + 1)
+                self._edges = np.append(low + self._width * np.sinh(steps[:-1]), high)
                 self._cells = np.empty((4, len(self.moments()[0]), CELLS))
                 self._lay(self._edges)
         return table_of_cells(self._cells)
@@ -135,11 +147,11 @@ class _Betas(_Gridded):
         """One binary reward moves a belief little."""
         return self._steps % STEPS_BETWEEN_CHECKS == 0
 
-    def _span(self, reach: float) -> tuple[float, float]:
+    def _ranges(self, reach: float) -> tuple[Floats, Floats]:
         # With few successes or few failures, a tail is exponential and reaches farther.
         means, deviations = self.moments()
         widths = reach * deviations + 2 * reach / (self._hits + self._misses)
-        return max((means - widths).max(), 0.0), min((means + widths).max(), 1.0)
+        return np.maximum(means - widths, 0.0), np.minimum(means + widths, 1.0)
 
     def _lay(self, edges: Floats) -> None:
         from scipy.special import betainc

@@ -13,7 +13,7 @@ from thermo_solvers.bandits.posteriors import spike_and_slab
 from thermo_solvers.kernels import Floats, Integers
 
 MOST_FEATURES = 5000
-FIRST_SWEEPS, LATER_SWEEPS = 100, 10  # of moves, for each feature, before the first sample
+RUNGS, FIRST_SWEEPS, LATER_SWEEPS = 8, 400, 10  # sweeps come before a call's first sample
 
 
 class _Featured(Bandit):
@@ -62,7 +62,7 @@ class LinearBandit(_Featured):
             as_floats(covariance, "covariance"),
         )
         matrix = np.diag(vector(matrix, "covariance", size)) if matrix.ndim < 2 else matrix
-        if matrix.shape != (size, size) or not np.allclose(matrix, matrix.T, 1e-8, 0):
+        if matrix.shape != (size, size) or not _is_symmetric(matrix):
             raise ModelError(f"covariance must be a symmetric matrix of shape {(size, size)}.")
         sizes, axes = np.linalg.eigh(matrix)
         if sizes[0] < -1e-10 * sizes[-1]:
@@ -145,12 +145,11 @@ class _Sparse(_Normal):
 
     def __init__(self, prior: SparseLinearBandit) -> None:
         self._gram, self._pull, self._slab = prior._gram.copy(), prior._pull.copy(), prior.slab
-        root = np.linalg.inv(
-            np.linalg.cholesky(self._gram + np.eye(len(self._pull)) / prior.slab**2)
-        ).T
+        sizes, axes = np.linalg.eigh(self._gram)
+        root = axes / np.sqrt(sizes.clip(0) + prior.slab**-2)
         super().__init__(prior, root @ (root.T @ self._pull), np.ascontiguousarray(root))
         self.fields, self._inclusion = {"_gram": self._gram, "_pull": self._pull}, prior.inclusion
-        self._support, self._sweeps = np.zeros(len(self._pull), bool), FIRST_SWEEPS
+        self._supports, self._sweeps = np.zeros((RUNGS, len(self._pull)), bool), FIRST_SWEEPS
 
     def learn(self, arm: int, reward: float) -> None:
         super().learn(arm, reward)
@@ -159,16 +158,21 @@ class _Sparse(_Normal):
         self._pull += scaled * ((reward - self._prior.offsets[arm]) / self._prior.noise)
 
     def weights(self, rng: np.random.Generator, count: int) -> Floats:
-        size, noise = len(self._pull), rng.standard_normal((count, len(self._pull)))
+        noise = rng.standard_normal((count, len(self._pull)))
         if not self._gram.any():
             return noise * self._slab * (rng.random(noise.shape) < self._inclusion)
-        log_odds, burn = np.log(self._inclusion / (1 - self._inclusion)), self._sweeps * size
+        log_odds, burn = np.log(self._inclusion / (1 - self._inclusion)), self._sweeps
         self._sweeps, seed = LATER_SWEEPS, int(rng.integers(2**63))
-        shared = self._gram, self._pull, self._slab**2, log_odds, self._support
-        return spike_and_slab(*shared, burn, size // 2 + 2, seed, noise)
+        shared = self._gram, self._pull, self._slab**2, log_odds, self._supports
+        return spike_and_slab(*shared, burn, seed, noise)
 
     def means(self, rng: np.random.Generator) -> Floats:
         return np.asarray(self.draw(rng, 200).mean(axis=0))
+
+
+def _is_symmetric(matrix: Floats) -> bool:
+    deviations = np.sqrt(np.abs(np.diag(matrix)))
+    return bool((np.abs(matrix - matrix.T) <= 1e-8 * np.outer(deviations, deviations)).all())
 
 
 def read_features(features: ArrayLike) -> Floats:
