@@ -157,3 +157,20 @@ def test_the_public_files(name, low, high):
         result = roughly(problem, time_limit=0.2)
         assert result.value <= high
         assert result.value + result.gap >= low
+
+
+def test_hundreds_of_stages_against_dynamic_programming_on_the_count_of_hints():
+    horizon, reset = 300, np.full((2, 2), 0.5)
+    left = 1 / (1 + (0.15 / 0.85) ** np.arange(-30.0, 31))
+    hears_left, values = 0.15 + 0.7 * left, np.zeros(61)
+    for _ in range(horizon):
+        later = np.pad(values, 1, "edge")
+        listening = hears_left * later[2:] + (1 - hears_left) * later[:-2] - 1
+        values = np.maximum(listening, 10 - 110 * np.minimum(left, 1 - left) + values[30])
+    model = tm.POMDP(
+        [np.eye(2), reset, reset], [[[0.85, 0.15], [0.15, 0.85]], reset, reset],
+        rewards=[[-1, -100, 10], [-1, 10, -100]], horizon=horizon, layout="action-first",
+    )  # fmt: skip
+    result = tm.Problem(model, BEST).solve(time_limit=120)
+    assert result.status == "optimal"
+    assert result.value - 1e-8 <= values[30] <= result.value + result.gap + 1e-8

@@ -8,7 +8,7 @@ from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.beliefs.backups import cover_actions
 from thermo_solvers.beliefs.problem import Hidden, blind_values, informed_values, new_branches
 from thermo_solvers.beliefs.store import NODES, SERIAL, VECTORS, WORK, new_store, with_room
-from thermo_solvers.beliefs.trials import new_table, node_for, refresh_all, trial
+from thermo_solvers.beliefs.trials import new_table, node_for, refresh_all, trial, update_like
 from thermo_solvers.kernels import EPSILON, Floats, Integers, Mask, kernel
 from thermo_solvers.process import Process
 
@@ -17,6 +17,7 @@ MOST_BYTES = 1_500_000_000
 TRIAL_WORK = 200_000_000  # about a tenth of a second, after which a walk turns back
 SMALL_POLICY = 2_000_000  # numbers
 MOST_COMPARISONS = 100_000_000
+LONG_HORIZON = 30
 
 
 class Plans(NamedTuple):
@@ -49,7 +50,7 @@ class Search:
         node_for(store, 0, starts, process.initial[starts], upper)
         self._scores, self._stream = np.zeros(store.lists.active.shape[1]), np.zeros(1, np.uint64)
         refresh_all(store, self._scores)
-        self._duration, self._tidied = process.duration(process.initial), 0
+        self._duration, self._tidied, self._sweep_size = process.duration(process.initial), 0, 8
         self._rounding = (
             100 * EPSILON * self._duration * np.abs([informed.max(), blind.min()]).max()
         )
@@ -76,7 +77,7 @@ class Search:
 
     def run(self, accuracy: Accuracy, most_work: float = np.inf) -> None:
         """Until the gap is within tolerance. Runs of the best plan get a third of the work."""
-        sampled, idle = 0, 0
+        sampled, idle, swept = 0, 0, 0
         while self.gap > (tolerance := self.tolerance(accuracy)) and idle < 100:
             counts = self._store.counts.copy()
             if accuracy.expired or counts[WORK] > most_work or self.is_full:
@@ -87,6 +88,9 @@ class Search:
             sampled += samples * (self._store.counts[WORK] - counts[WORK])
             is_idle = (self._store.counts[:WORK] == counts[:WORK]).all()
             idle = idle + (not samples) if is_idle else 0
+            if len(self._model.reward) >= LONG_HORIZON and self.work >= 3 * swept:
+                self._sweep(tolerance, accuracy)
+                swept = self.work
 
     def wander(self, accuracy: Accuracy, most_work: float, most_trials: int) -> None:
         """Meet the beliefs that poor actions lead to."""
@@ -127,6 +131,24 @@ class Search:
         numbers = numbers[order][_undominated(vectors.values, numbers[order], groups[order])]
         first = np.searchsorted(vectors.layer[numbers], np.arange(stages + 1))
         return Plans(vectors.values[numbers], vectors.action[numbers], first)
+
+    def _sweep(self, tolerance: float, accuracy: Accuracy) -> None:
+        """Back up the commonest beliefs at every stage, last first.
+
+        A trial improves one belief at each stage, which is too slow when the stages are many.
+        """
+        nodes, count = self._store.nodes, self._store.counts[NODES]
+        beliefs = nodes.key[:count] - nodes.layer[:count]
+        _, sources, times = np.unique(beliefs, return_index=True, return_counts=True)
+        self._sweep_size += self._sweep_size // 2
+        sources = sources[np.lexsort((sources, -times))[: self._sweep_size]]
+        for layer in reversed(range(len(self._model.reward))):
+            self._make_room(len(sources))
+            if accuracy.expired or self.is_full:
+                break
+            shared = sources, self._out, self._scores, tolerance / self._duration / 50
+            update_like(self._model, self._store, layer, *shared)
+        self._make_room(1)
 
     def _trial(self, aim: float, tolerance: float, straying: float) -> None:
         least_gain = max(tolerance, self.gap / 100) / self._duration / 50

@@ -118,6 +118,19 @@ def trial(
 
 
 @kernel
+def update_like(
+    model: Hidden, store: Store, layer: int, sources: Integers, out: Branches, scores: Floats,
+    least_gain: float,
+) -> None:  # fmt: skip
+    """Back up, in this layer, the beliefs that the ``sources`` hold in theirs."""
+    for source in sources:
+        states, chances = belief_of(store.nodes, source)
+        node = node_for(store, layer, states, chances, np.inf)
+        if node >= 0:
+            update(model, store, node, out, scores, least_gain)
+
+
+@kernel
 def refresh_all(store: Store, scores: Floats) -> None:
     for node in range(store.counts[NODES]):
         refresh_own(store, node, scores)
