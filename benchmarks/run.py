@@ -17,10 +17,12 @@ for script in (
     "conic.py",
     "footprint.py",
     "learning.py",
+    "workers.py",
     "regret.py",
     "information.py",
     "costs.py",
     "hidden.py",
     "bandits.py",
+    "width.py",
 ):
     subprocess.run([sys.executable, Path(__file__).with_name(script)], check=True)
