@@ -12,6 +12,7 @@ import pytest
 from dask.distributed import Client, LocalCluster
 
 import thermo_mdp as tm
+from thermo_solvers.kernels import kernel
 
 
 def test_a_dask_cluster_that_loses_a_worker(tmp_path):
@@ -89,3 +90,9 @@ for attempt in (
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert done.stdout.split() == ["refused"] * 3
+
+
+def test_kernels_run_where_nothing_can_be_cached():
+    namespace = {}
+    exec("def double(x):\n    return 2 * x", namespace)  # with no file, numba has no cache folder
+    assert kernel(namespace["double"])(2) == 4

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar, cast
@@ -32,8 +33,12 @@ Output = TypeVar("Output")
 def kernel(function: Function, reorder: bool = False) -> Function:
     """Compile with numba. Infinities and NaN keep their meaning; sums may ``reorder``."""
     freedoms = {"contract", "reassoc"} if reorder else {"contract"}
-    options = OPTIONS | {"fastmath": freedoms, "cache": True, "nogil": True}
-    return cast(Function, numba.njit(**options)(function))
+    options = OPTIONS | {"fastmath": freedoms, "nogil": True}
+    compiled = numba.njit(**options)(function)
+    # With no writable folder at all, as in some containers, each process compiles for itself.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
