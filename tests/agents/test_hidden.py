@@ -145,8 +145,11 @@ def test_a_users_agent_sees_only_observations():
 
 
 def test_what_cannot_be_done():
-    for agent in (tm.agents.Planner(tm.Minimize(tm.Cost())), tm.agents.IDPS(candidates="all")):
-        with pytest.raises(tm.AgentError, match="a family of POMDPs"):
+    for agent, cause in (
+        (tm.agents.Planner(tm.Minimize(tm.Cost())), "does not run on a family of POMDPs"),
+        (tm.agents.IDPS(candidates="all"), "On a family of POMDPs, candidates= must be"),
+    ):
+        with pytest.raises(tm.AgentError, match=cause):
             tm.compare(TIGERS, {"agent": agent})
     with pytest.raises(tm.ModelError, match="must be a POMDP"):
         tm.ModelFamily([TIGERS.models[0], TIGERS.models[0].mdp])
