@@ -14,7 +14,7 @@ from thermo_mdp.models.members import Members
 from thermo_mdp.models.pomdp import POMDP
 from thermo_mdp.policies import BeliefPolicy
 from thermo_mdp.policies.labels import Labels
-from thermo_mdp.policies.policy import Policy, Seed
+from thermo_mdp.policies.policy import Seed
 from thermo_solvers.kernels import Floats
 from thermo_solvers.learning.tables import condition
 
@@ -120,9 +120,6 @@ class POMDPFamily(ModelFamily):
     def _totals(
         self, policy: Any, exact: bool | None, rollouts: int | None, seed: Seed
     ) -> tuple[Estimate, Estimate]:
-        given = getattr(policy, "policy", policy)
-        if isinstance(given, Policy) and not isinstance(given, BeliefPolicy):
-            raise ModelError("That policy acts on states, which are hidden. Solve a POMDP for one.")
         if len(self._past) == self._members.horizon:
             raise ModelError("The episode has reached its horizon. Call restart() for the next.")
         walk = Walk(self._arrays, policy, len(self._past))

@@ -10,7 +10,7 @@ from thermo_mdp.errors import ModelError
 from thermo_mdp.estimate import Estimate
 from thermo_mdp.models.filters import Filters, check_like
 from thermo_mdp.models.gain import too_large_to_enumerate
-from thermo_mdp.policies import BeliefPolicy
+from thermo_mdp.policies import BeliefPolicy, Policy
 from thermo_solvers.kernels import Floats, Integers
 
 MOST_ENTRIES = 20_000_000  # in the filters of all histories at one stage
@@ -39,6 +39,8 @@ class Walk:
             check_like(model, self._policy.model, "The policy's model", "the first member")
             self._own = Filters([self._policy.model])
             return
+        if isinstance(self._policy, Policy):
+            raise ModelError("That policy acts on states, which are hidden. Solve a POMDP for one.")
         if np.ndim(np.array(policy, object)) == 0 or len(policy) != len(self._stages):
             raise ModelError(
                 "In a family of POMDPs, a policy is a solved one, or a list with an action for "

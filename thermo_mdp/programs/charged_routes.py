@@ -100,7 +100,7 @@ def judged(
 ) -> Answer:
     totals, sizes = measured or search.program.measure(local.choices)
     tolerances = search.accuracy.on_totals(sizes)
-    violations = np.where(search.program.equality, np.abs(totals[1:]), totals[1:].clip(0))
+    violations = search.program.violations(totals)
     gap = max(abs(totals[0] - bound), np.abs(local.multipliers) @ violations) + 1e-13 * sizes[0]
     shortfall = max(map(over, [gap, *violations], tolerances))
     return Answer(

@@ -41,7 +41,8 @@ def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[st
     process, source = charged.program.process, _source(charged)
     pairs = np.flatnonzero(process.support() if source is None else _usable(charged))
     unit = (process.rough_mass() or 1.0) / (int(np.count_nonzero(np.diff(process.first))) or 1)
-    steps = [each.functional.typical() + _charges(charged, each) for each in charged.program.totals]
+    program = charged.program
+    steps = [each.functional.typical() + program.log_weight(each) for each in program.totals]
     sizes, mass = np.where(steps, steps, 1.0), cp.Variable(len(pairs), nonneg=True)
     totals, flow = stated(charged, mass, pairs, 1 / unit, source)
     try:
@@ -100,10 +101,6 @@ class _Judge:
         return Answer(
             [], self._value, gap, self._tolerances[0], shortfall, violation, self._multipliers
         )
-
-
-def _charges(charged: Charged, total: Any) -> float:
-    return float(np.abs(total.weights) @ [each.log_weight for each in charged.program.charges])
 
 
 def _tangent(charged: Charged, choices: Floats, multipliers: Floats) -> float:

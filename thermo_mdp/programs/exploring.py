@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from thermo_mdp.arrays import check_size
 from thermo_mdp.errors import SolverError
 from thermo_mdp.models.bandits.linear import read_features
-from thermo_solvers.kernels import Floats
+from thermo_solvers.kernels import EPSILON, Floats
 
 MOST_ENTRIES = 50_000_000
 
@@ -37,7 +37,7 @@ def explorability(features: ArrayLike) -> Explorability:
     count, size = arms.shape
     check_size(count * size**2, MOST_ENTRIES, "Arms times features squared", "Use fewer arms.")
     _, lengths, axes = np.linalg.svd(arms, full_matrices=False)
-    if count < size or lengths[-1] <= lengths[0] * count * np.finfo(float).eps:
+    if count < size or lengths[-1] <= lengths[0] * count * EPSILON:
         return Explorability(0.0, float(lengths[-1] ** 2 * (count >= size)), np.ones(count) / count)
     # In whitened coordinates, the program is well scaled whatever the features' units.
     arms, floor = arms @ axes.T / lengths * count**0.5, (lengths[-1] / lengths) ** 2

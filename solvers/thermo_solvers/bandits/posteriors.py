@@ -63,12 +63,13 @@ def spike_and_slab(
     room = np.empty(size, np.int64), np.empty((size, size)), np.empty(size)
     trust = (1 + slab * np.diag(gram).max()) ** (-np.arange(rungs) / rungs)
     prior, levels, position = (gram, pull, slab, log_odds), np.empty(rungs), 0
-    chosen, factor, solved = room
+    (chosen, factor, solved), draws = room, 4 * (size // 2 + 2)  # four for each move
     for row in range(-burn, len(noise)):
-        for rung in range(rungs - 1 if row < 0 or row % rungs == 0 else 0, -1, -1):
-            levels[rung] = _walk(prior, trust[rung], supports[rung], room, seed, position)
-            position += 4 * (size // 2 + 2) + 1
-            if rung < rungs - 1 and (row < 0 or row % rungs == 0):
+        hottest = rungs - 1 if row < 0 or row % rungs == 0 else 0
+        for rung in range(hottest, -1, -1):
+            levels[rung] = _walk(prior, trust[rung], supports[rung], room, seed, position, draws)
+            position += draws + 1
+            if rung < hottest:
                 taken = _evidence(prior, trust[rung], supports[rung + 1], room)[1]
                 given = _evidence(prior, trust[rung + 1], supports[rung], room)[1]
                 gain = taken + given - levels[rung] - levels[rung + 1]
@@ -85,11 +86,13 @@ def spike_and_slab(
 
 
 @kernel
-def _walk(prior: Prior, trust: float, support: Mask, room: Room, seed: int, start: int) -> float:
+def _walk(
+    prior: Prior, trust: float, support: Mask, room: Room, seed: int, start: int, draws: int
+) -> float:
     """Metropolis moves, each of which flips one feature, or swaps one in for one out."""
     size, (count, level) = len(support), _evidence(prior, trust, support, room)
     members = room[0].copy()
-    for position in range(start, start + 4 * (size // 2 + 2), 4):
+    for position in range(start, start + draws, 4):
         one, other = int(uniform_at(seed, position) * size), -1
         if uniform_at(seed, position + 1) < 0.5:
             if support[one] or not count:

@@ -85,7 +85,7 @@ class Search:
             samples = 3 * sampled < counts[WORK]
             aim = max(self.gap / 2, tolerance * 0.9)
             self._trial(aim, tolerance, 0.05 if samples else -1.0)
-            sampled += samples * (self._store.counts[WORK] - counts[WORK])
+            sampled += samples * (self.work - counts[WORK])
             is_idle = (self._store.counts[:WORK] == counts[:WORK]).all()
             idle = idle + (not samples) if is_idle else 0
             if len(self._model.reward) >= LONG_HORIZON and self.work >= 3 * swept:
@@ -95,7 +95,7 @@ class Search:
     def wander(self, accuracy: Accuracy, most_work: float, most_trials: int) -> None:
         """Meet the beliefs that poor actions lead to."""
         for _ in range(most_trials):
-            if self._store.counts[WORK] > most_work or self.is_full:
+            if self.work > most_work or self.is_full:
                 break
             self._trial(-1.0, self.tolerance(accuracy), 0.4)
 

@@ -131,8 +131,14 @@ class Program:
         return Program(self.process, self.charges, [total], [], self.tie)
 
     def curvature(self, total: Total) -> float:
-        own = np.abs(total.weights) @ [each.log_weight for each in self.charges]
-        return float(abs(total.functional.heat) + own)
+        return float(abs(total.functional.heat) + self.log_weight(total))
+
+    def log_weight(self, total: Total) -> float:
+        """The charges' part of `curvature`."""
+        return float(np.abs(total.weights) @ [each.log_weight for each in self.charges])
+
+    def violations(self, totals: Floats) -> Floats:
+        return np.where(self.equality, np.abs(totals[1:]), totals[1:].clip(0))
 
     def tangents(self, policy: Floats, occupancy: Floats) -> list[Functional]:
         """Each total, with tangents in place of its charges."""

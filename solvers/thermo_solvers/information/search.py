@@ -50,9 +50,8 @@ class Search:
         return self._by_descent()
 
     def shortfall(self, local: Local) -> float:
-        (_, *rest), sizes = self.program.measure(local.choices)
-        totals = np.array(rest)
-        violations = np.where(self.program.equality, np.abs(totals), totals.clip(0))
+        totals, sizes = self.program.measure(local.choices)
+        violations = self.program.violations(totals)
         return float((np.append(local.residual, violations) / self.accuracy.on_totals(sizes)).max())
 
     def polished(self, choices: Floats, multipliers: Floats) -> Local:
