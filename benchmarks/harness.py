@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 ERROR = 1e-6
+WORST_GROWTH = 25  # of the time, for ten times the job
 
 
 def timed(function):
@@ -52,3 +53,26 @@ def ratio_row(work, ours, rival, theirs, target):
         f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}",
         verdict,
     )
+
+
+def quickest(job, seconds=0.3):
+    """The least time of a few runs, and the last result. The first may include compiling."""
+    runs, started = [timed(job)], time.perf_counter()
+    while len(runs) < 2 or time.perf_counter() - started < seconds:
+        runs.append(timed(job))
+    return min(each for each, _ in runs), runs[-1][1]
+
+
+def growth(ours, theirs=(None, None)):
+    """Seconds at one size and at ten times that, with the speed-up over a rival's at each."""
+    times = ", ".join(f"{1e3 * each:,.{int(each < 0.01)}f}" for each in ours)
+    ratios = [
+        "-"
+        if its is None
+        else "no answer"
+        if its == np.inf
+        else f"{its / own:,.{int(its < 10 * own)}f}x"
+        for own, its in zip(ours, theirs, strict=True)
+    ]
+    raced = f" ({', '.join(ratios)})" * any(each is not None for each in theirs)
+    return times + raced + ", grows" * (ours[1] > WORST_GROWTH * ours[0])

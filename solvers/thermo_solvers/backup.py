@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from thermo_solvers.dynamics import Dynamics, row_dot
+from thermo_solvers.dynamics import Dynamics
 from thermo_solvers.kernels import EPSILON, Floats, Indices, Integers, Mask, in_parallel, kernel
 from thermo_solvers.minima import hard_minima, soft_minima
+from thermo_solvers.products import row_dot
 
 # The soft minimum costs about this many multiply-adds for each pair.
 SOFT_WORK = 4
@@ -88,7 +89,7 @@ class Backup:
         work = len(self.cost) * (SOFT_WORK if self.temperature else 1)
         work += len(self.dynamics.data) if discount else 0
         arguments = self.cost, self.temperature, discount, values, result, self._per_pair
-        in_parallel(back_up, len(values), work, *self.dynamics.arrays, *arguments)
+        in_parallel(back_up, len(values), work, *self.dynamics.for_products, *arguments)
 
 
 def backup_precision(dynamics: Dynamics) -> float:

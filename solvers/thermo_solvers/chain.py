@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from thermo_solvers.backup import Support
-from thermo_solvers.dynamics import row_dot
+from thermo_solvers.dynamics import Dynamics
 from thermo_solvers.kernels import EPSILON, Floats, Indices, in_parallel, inner, kernel, largest
 from thermo_solvers.krylov import Factors
+from thermo_solvers.products import row_add, row_dot
 from thermo_solvers.workspace import Workspace
 
 # Sweeps have stalled when three of them leave more than this share of the residual.
@@ -23,6 +24,7 @@ WIDEST_FOR_LU = 2500
 MOST_REFINEMENTS = 40
 # With fewer entries than this, renumbering costs less than calls into SciPy.
 SMALL_CHAIN = 20_000
+MANY_ACTIONS = 8
 
 
 class OrderedChain:
@@ -73,8 +75,8 @@ class Chain:
 
     def step(self, vector: Floats, transposed: bool = False) -> Floats:
         """``discount * P @ vector``, or the same with the transpose of P."""
-        rows, size = self._policy.rows, len(vector)
-        shared = *rows.arrays, self._policy.weights, self._discount, vector
+        rows, size = self._moves.rows, len(vector)
+        shared = *rows.for_products, self._moves.weights, self._discount, vector
         if not transposed:
             result = np.empty(size)
             in_parallel(_pull, size, len(rows.data), *shared, result)
@@ -153,6 +155,19 @@ class Chain:
         return None if failed else np.asarray(solution * size)
 
     @cached_property
+    def _moves(self) -> Support:
+        """With very many actions, one dense row for each state is much less to read."""
+        rows, size = self._policy.rows, self._policy.rows.n_states
+        if len(rows.data) < max(MANY_ACTIONS * size**2, SMALL_CHAIN):
+            return self._policy
+        table, places = np.zeros((size, size)), np.arange(size + 1, dtype=np.uint32)
+        in_parallel(_merge, size, len(rows.data), *rows.for_products, self._policy.weights, table)
+        merged = Dynamics(
+            places, places * np.uint32(size), np.tile(places[:-1], size), table.ravel()
+        )
+        return Support(merged, np.ones(size))
+
+    @cached_property
     def _ordered(self) -> OrderedChain:
         ordering = self._workspace.ordering()
         policy = ordering.on_pairs(self._policy.dense(len(ordering.pairs)))
@@ -181,8 +196,18 @@ def _push(
         for state in range(len(vector) * half // 2, len(vector) * (half + 1) // 2):
             for pair in range(first[state], first[state + 1]):
                 mass = discount * weights[pair] * vector[state]
-                for entry in range(indptr[pair], indptr[pair + 1]):
-                    result[indices[entry]] += mass * data[entry]
+                row_add(indptr, indices, data, pair, mass, result)
+
+
+@kernel
+def _merge(
+    start: int, stop: int, first: Indices, indptr: Indices, indices: Indices, data: Floats,
+    weights: Floats, table: Floats,
+) -> None:  # fmt: skip
+    for state in range(start, stop):
+        row = table[state]
+        for pair in range(first[state], first[state + 1]):
+            row_add(indptr, indices, data, pair, weights[pair], row)
 
 
 @kernel

@@ -1,7 +1,8 @@
 """Sparse transitions, one row for each state-action pair."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from thermo_solvers.kernels import (
     Integers,
     Mask,
     in_parallel,
-    inlined,
     kernel,
     pointers,
 )
+from thermo_solvers.products import columns_of, row_dot
 
 Csr = tuple[Indices, Indices, Floats]  # indptr, indices, data
 Arrays = tuple[Indices, Indices, Indices, Floats]  # the fields of a Dynamics, for a kernel
@@ -41,6 +42,21 @@ class Dynamics:
     def arrays(self) -> Arrays:
         return self.first, self.indptr, self.indices, self.data
 
+    @cached_property
+    def for_products(self) -> Arrays:
+        """`arrays`, for a kernel that reads the rows only through `thermo_solvers.products`."""
+        return (
+            self.first,
+            self.indptr,
+            cast(Indices, columns_of(self.indptr, self.indices)),
+            self.data,
+        )
+
+    @property
+    def has_runs(self) -> bool:
+        """Whether each row is a long run of consecutive states, as in a dense model."""
+        return self.for_products[2] is not self.indices
+
     @property
     def running(self) -> Mask:
         """Which states are not terminal."""
@@ -57,7 +73,7 @@ class Dynamics:
     def expect(self, values: Floats) -> Floats:
         """The expected next value, for each pair."""
         result = np.empty(self.n_pairs)
-        in_parallel(_expect, self.n_pairs, len(self.data), *self.arrays[1:], values, result)
+        in_parallel(_expect, self.n_pairs, len(self.data), *self.for_products[1:], values, result)
         return result
 
     def inflow(self, mass: Floats) -> Floats:
@@ -142,25 +158,6 @@ def room_for_rows(indptr: Indices, rows: Indices) -> Csr:
     # One block takes fewer page faults than two, and those are a good part of a quick solve.
     block = np.empty(size + (size + 1) // 2)
     return target, block[size:].view(np.uint32)[:size], block[:size]
-
-
-@inlined
-def row_dot(indptr: Indices, indices: Indices, data: Floats, row: int, vector: Floats) -> float:
-    """Three entries at a time: rows are short, and LLVM's own unrolling suits long ones."""
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
-    entry, end, total = np.uint64(indptr[row]), np.uint64(indptr[np.uint64(row) + one]), 0.0
-    while entry + three <= end:
-        total += (
-            data[entry] * vector[indices[entry]]
-            + data[entry + one] * vector[indices[entry + one]]
-            + data[entry + two] * vector[indices[entry + two]]
-        )
-        entry += three
-    if entry < end:
-        total += data[entry] * vector[indices[entry]]
-        if entry + one < end:
-            total += data[entry + one] * vector[indices[entry + one]]
-    return total
 
 
 @kernel

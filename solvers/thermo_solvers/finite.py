@@ -1,6 +1,6 @@
 """The finite-horizon criterion: one pass backwards for values, one forwards for occupancy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from thermo_solvers.accuracy import Accuracy, Solution
 from thermo_solvers.backup import back_up, backup_precision
-from thermo_solvers.dynamics import Arrays, Dynamics, row_dot, spread, summation
+from thermo_solvers.dynamics import Arrays, Dynamics, spread, summation
 from thermo_solvers.kernels import (
     WORK_PER_THREAD,
     Floats,
@@ -21,10 +21,12 @@ from thermo_solvers.kernels import (
     signed,
 )
 from thermo_solvers.process import Process, Visits
+from thermo_solvers.products import row_add, row_dot
 from thermo_solvers.pruning import repeated_backup
 
 # From this many transitions a stage, threads and pruning repay a return to Python at each stage.
 LARGE_STAGE = 2 * WORK_PER_THREAD
+LONGEST_CALL = 20_000_000  # transitions; compiled code cannot hear Ctrl-C
 
 
 class Span(NamedTuple):
@@ -42,8 +44,7 @@ class FiniteHorizon(Process):
         self.stages, self.initial, self.discount = stages, initial, discount
         self.first = np.zeros(len(stages) * len(initial) + 1, np.uint32)
         self._spans, node, pair = list[Span](), 0, 0
-        for stage, alike in groupby(stages):
-            count = sum(1 for _ in alike)
+        for stage, count in _batches(stages):
             nodes = slice(node, node + count * len(initial))
             offsets = pair + stage.n_pairs * np.arange(count, dtype=np.uint32)
             self.first[node + 1 : nodes.stop + 1] = (offsets[:, None] + stage.first[1:]).ravel()
@@ -67,9 +68,16 @@ class FiniteHorizon(Process):
         if max(len(span.dynamics.data) for span in self._spans) < LARGE_STAGE:
             for stage, nodes, pairs in reversed(self._spans):
                 own, discount = values[nodes.start : nodes.stop + size], self.discount
-                _induct(stage.arrays, cost[pairs], temperature, discount, own, policy[pairs])
+                _induct(stage.for_products, cost[pairs], temperature, discount, own, policy[pairs])
         else:
             self._induct_on_threads(cost, temperature, values, policy)
+        return self.solution(values, policy, temperature, accuracy)
+
+    def solution(
+        self, values: Floats, policy: Floats, temperature: float, accuracy: Accuracy
+    ) -> Solution:
+        """From backward induction, whose ``values`` end with a stage of zeros."""
+        size = len(self.initial)
         magnitude, reach = _magnitudes(values, size, self.discount, temperature)
         rounding = 2 * reach * max(backup_precision(span.dynamics) for span in self._spans)
         value, scale = (
@@ -97,8 +105,8 @@ class FiniteHorizon(Process):
     ) -> Visits:
         occupancy, mass = np.empty(len(policy)), self.initial.copy()
         for stage, nodes, pairs in self._spans:
-            count = (nodes.stop - nodes.start) // len(mass)
-            mass = _flow(*stage.arrays, policy[pairs], self.discount, count, mass, occupancy[pairs])
+            count, arrays = (nodes.stop - nodes.start) // len(mass), stage.for_products
+            mass = _flow(*arrays, policy[pairs], self.discount, count, mass, occupancy[pairs])
         return Visits(occupancy)
 
     def values(self, policy: Floats, cost: Floats, precision: float = 1e-14) -> Floats:
@@ -110,12 +118,14 @@ class FiniteHorizon(Process):
     def action_values(self, policy: Floats, cost: Floats) -> Floats:
         return self._evaluated(policy, cost)[1]
 
+    _rough_action_values = action_values
+
     def _evaluated(self, policy: Floats, cost: Floats) -> tuple[Floats, Floats]:
         size = len(self.initial)
         values, q = np.zeros(len(self.first) - 1 + size), np.array(cost)
         for stage, nodes, pairs in reversed(self._spans):
             own = values[nodes.start : nodes.stop + size]
-            _evaluate(stage.arrays, policy[pairs], self.discount, own, q[pairs])
+            _evaluate(stage.for_products, policy[pairs], self.discount, own, q[pairs])
         return values[:-size], q
 
     def lookahead(self, values: Floats) -> Floats:
@@ -151,6 +161,12 @@ class FiniteHorizon(Process):
         running = self.first[1:] > self.first[:-1]
         rhs = np.pad(self.initial, (0, n_nodes - size))
         return csr_array(outflow - self.discount * inflow)[running], rhs[running]
+
+
+def _batches(stages: Sequence[Dynamics]) -> Iterator[tuple[Dynamics, int]]:
+    for stage, alike in groupby(stages):
+        count, most = sum(1 for _ in alike), LONGEST_CALL // (len(stage.data) + stage.n_states) + 1
+        yield from ((stage, min(most, count - done)) for done in range(0, count, most))
 
 
 @kernel
@@ -204,8 +220,7 @@ def _flow(
                 own[pair] = mass[state] * chances[pair]
                 leaving = discount * own[pair]
                 if leaving:
-                    for entry in range(indptr[pair], indptr[pair + 1]):
-                        landing[indices[entry]] += leaving * data[entry]
+                    row_add(indptr, indices, data, pair, leaving, landing)
         mass = landing
     return mass
 

@@ -24,6 +24,10 @@ class RowCost(Protocol):
         """Whether it is a sum over the pairs."""
 
     @property
+    def stiffness(self) -> Floats | None:
+        """If the cost is ``sum(stiffness * policy**2) - 1`` at each node."""
+
+    @property
     def curvature(self) -> float:
         """The multiple of the negative entropy that curves about as sharply."""
 

@@ -22,14 +22,14 @@ class Graph:
     def __init__(self, dynamics: Dynamics) -> None:
         self.dynamics = dynamics
         self.owner = owners(dynamics.first)
-        self._reversed = transpose(dynamics.indptr, dynamics.indices, dynamics.n_states)
+        self.reversed = transpose(dynamics.indptr, dynamics.indices, dynamics.n_states)
 
     def search(self, targets: Mask, usable: Mask, spares: Integers | None = None) -> Search:
         """The states that can reach a target. Each spare not yet found becomes a target in turn."""
         seeds = np.flatnonzero(targets)
         count = len(seeds)
         seeds = seeds if spares is None else np.concatenate([seeds, spares])
-        return Search(*_search(*self._reversed, self.owner, usable, seeds, count))
+        return Search(*_search(*self.reversed, self.owner, usable, seeds, count))
 
     def steer(self, targets: Mask, usable: Mask) -> tuple[Floats, Mask]:
         """A deterministic policy that heads for the targets, and the states where it is set."""
@@ -69,7 +69,7 @@ class Graph:
         """Drop, in place, each pair that can lead to a lost state; a state left bare is lost."""
         usable &= ~lost[self.owner]
         remaining = np.bincount(self.owner[usable], minlength=self.dynamics.n_states)
-        _prune(*self._reversed, self.owner, usable, remaining, np.flatnonzero(lost))
+        _prune(*self.reversed, self.owner, usable, remaining, np.flatnonzero(lost))
 
 
 def reachable(dynamics: Dynamics, sources: Mask, usable: Mask) -> Mask:

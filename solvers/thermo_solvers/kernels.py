@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, partial, wraps
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import overload
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -22,6 +23,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 # Handing work to another thread costs about as much as this many multiply-adds.
 WORK_PER_THREAD = 100_000
 OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+INLINED = {"fastmath": {"contract"}, "forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
 # In a kernel, int() keeps a number's width, and each width is compiled apart.
 signed = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint64)
@@ -46,8 +48,21 @@ def inlined(function: Function) -> Function:
 
     Without ``_nrt=False``, each call counts references to its arrays, at four times the cost.
     """
-    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(fastmath={"contract"}, **options)(function))
+    return cast(Function, numba.njit(**INLINED)(function))
+
+
+def by_type(test: Callable[..., bool], if_so: Function, otherwise: Function) -> Function:
+    """One of two `inlined` helpers, by a test on the numba types of the arguments."""
+
+    def helper(*arguments: Any) -> Any:
+        raise TypeError("This runs only inside a kernel.")
+
+    @wraps(otherwise)
+    def choose(*types: Any) -> Function:
+        return if_so if test(*types) else otherwise
+
+    overload(helper, jit_options=INLINED, strict=False)(choose)
+    return cast(Function, helper)
 
 
 @cache
@@ -96,6 +111,12 @@ def copy_into(target: Floats, source: Floats) -> None:
     """Assigning to a slice would take a second longer to compile."""
     for index in range(len(source)):
         target[index] = source[index]
+
+
+@kernel
+def add_into(target: Floats, weight: float, source: Floats) -> None:
+    for index in range(len(source)):
+        target[index] += weight * source[index]
 
 
 def pointers(counts: Integers | Mask) -> Indices:

@@ -5,15 +5,14 @@ import numpy as np
 from thermo_solvers.backup import Support
 from thermo_solvers.chain import Chain
 from thermo_solvers.dynamics import spread
+from thermo_solvers.elimination import SMALL, log_masses
 from thermo_solvers.graph import reachable, recurrent_classes
-from thermo_solvers.kernels import Floats, Indices, Integers, Mask, kernel
+from thermo_solvers.kernels import Floats, Integers, Mask
 from thermo_solvers.workspace import Workspace
 
 # Keeps the equations of a closed class regular. Solving twice squares the bias that it adds.
 RESTART_RATE = 1e-12
 AGREEMENT = 1e-8
-# In recurrent states. Elimination is dense: up to cubic time, and quadratic memory.
-ALWAYS_ELIMINATE, MOST_TO_ELIMINATE = 200, 5000
 
 
 class LongRun:
@@ -46,7 +45,8 @@ class LongRun:
         are ``checked`` from a second start, and elimination decides if the two disagree.
         """
         size, count = len(self.classes), np.count_nonzero(self.recurrent)
-        if count <= ALWAYS_ELIMINATE and (exact := self._by_elimination()) is not None:
+        is_cheap = count <= SMALL or self._workspace.prefers_elimination
+        if is_cheap and (exact := self._by_elimination()) is not None:
             return exact
         chain = self.chain(self.recurrent, 1 - RESTART_RATE)
         mass = self._by_iteration(chain, np.ones(size) if near is None else near + 1e-20)
@@ -55,7 +55,8 @@ class LongRun:
         other = self._by_iteration(chain, np.random.default_rng(0).exponential(size=size) ** 4)
         if np.abs(mass - other).sum() < AGREEMENT * self.count:
             return mass
-        if count <= MOST_TO_ELIMINATE and (exact := self._by_elimination()) is not None:
+        if (exact := self._by_elimination()) is not None:
+            self._workspace.prefers_elimination = self._workspace.is_narrow
             return exact
         self.reliable = False
         return mass
@@ -68,12 +69,17 @@ class LongRun:
         return mass
 
     def _by_elimination(self) -> Floats | None:
-        states = np.flatnonzero(self.recurrent)
-        matrix = _dense(*self._workspace.dynamics.arrays, self._policy, states)
-        mass = np.zeros(len(self.classes))
-        mass[states], roots = _eliminate(matrix, self.classes[states])
-        # A further root means that a link underflowed.
-        return self._per_class(mass) if roots == self.count and np.isfinite(mass).all() else None
+        states: Integers = np.flatnonzero(self.recurrent)
+        if (reach := len(states)) > SMALL:
+            order, reach = self._workspace.band
+            states = order[self.recurrent[order]]
+        logs = log_masses(self._workspace.dynamics, self._policy, states, reach, self.count)
+        if logs is None:
+            return None
+        mass, peaks = np.zeros(len(self.classes)), np.full(self.count, -np.inf)
+        np.maximum.at(peaks, self.classes[states], logs)
+        mass[states] = np.exp(logs - peaks[self.classes[states]])
+        return self._per_class(mass)
 
     def class_totals(self, per_state: Floats) -> Floats:
         """At each recurrent state, the sum over its class; 0 elsewhere."""
@@ -85,44 +91,3 @@ class LongRun:
             mass, self.class_totals(mass), out=np.zeros(len(mass)), where=self.recurrent
         )
         return result
-
-
-@kernel
-def _dense(
-    first: Indices, indptr: Indices, indices: Indices, data: Floats, policy: Floats,
-    states: Integers,
-) -> Floats:  # fmt: skip
-    """The chain among a closed set of states."""
-    place, matrix = np.zeros(len(first), np.int64), np.zeros((len(states), len(states)))
-    for row, state in enumerate(states):
-        place[state] = row
-    for row, state in enumerate(states):
-        for pair in range(first[state], first[state + 1]):
-            for entry in range(indptr[pair], indptr[pair + 1]):
-                matrix[row, place[indices[entry]]] += policy[pair] * data[entry]
-    return matrix
-
-
-@kernel
-def _eliminate(matrix: Floats, classes: Integers) -> tuple[Floats, int]:
-    """Grassmann-Taksar-Heyman elimination, which never subtracts and so keeps every digit."""
-    size = len(matrix)
-    leaving, mass, roots = np.zeros(size), np.ones(size), 0
-    for last in range(size - 1, -1, -1):
-        for column in range(last):
-            leaving[last] += matrix[last, column]
-        for row in range(last if leaving[last] else 0):
-            if matrix[row, last]:
-                share = matrix[row, last] = matrix[row, last] / leaving[last]
-                for column in range(last):
-                    matrix[row, column] += share * matrix[last, column]
-    for state in range(size):
-        roots += leaving[state] == 0
-        if leaving[state]:
-            total = 0.0
-            for row in range(state):
-                total += mass[row] * matrix[row, state]
-            mass[state] = total
-            for row in range(state + 1 if total > 1e100 else 0):
-                mass[row] /= total if classes[row] == classes[state] else 1.0
-    return mass, roots

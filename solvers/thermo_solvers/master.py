@@ -108,7 +108,7 @@ class Master:
         excess = np.array([each.totals[1:] for each in self._columns]).T
         excess /= UNIT * self.tolerances[1:, None]
         equalities = np.flatnonzero(self._lagrangian.equality)
-        return np.vstack([excess, -excess[equalities]]), np.append(range(self._count), equalities)
+        return np.vstack([excess, -excess[equalities]]), np.r_[: self._count, equalities]
 
     def _solve(self, costs: Floats, rows: Floats, limits: Floats) -> Mix | None:
         convex = np.zeros((1, len(costs)))

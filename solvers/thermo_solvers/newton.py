@@ -21,6 +21,7 @@ FORCING, MIXING_FORCING = 0.1, 0.05
 # On a tiny model a step costs more in Python than a sharp linear solve does in numba.
 TINY_MODEL, TINY_FORCING = 5000, 1e-4
 HARD_SWEEPS = 3
+FEW = 30  # with under one state in this many unsettled, updates follow those in place of sweeps
 # After this many steps, news is travelling too slowly, and sweeps in both directions carry it.
 PATIENCE = 14
 # Without a discount a policy can have a singular matrix. Damping holds each step to about
@@ -73,8 +74,9 @@ class Newton:
             sweeper.settle(values, self._goal(values, ordering.rank))
         least, lowest, stalls, count = np.inf, np.inf, 0, 0
         loosest = FORCING if len(ordering.dynamics.data) > TINY_MODEL else TINY_FORCING
+        is_chased = False
         while True:
-            for _ in range(HARD_SWEEPS if is_hard and count else 0):
+            for _ in range(HARD_SWEEPS if is_hard and count and not is_chased else 0):
                 sweeper.sweep(values)
             if count > PATIENCE and (is_hard or count % 2):
                 sweeper.sweep(values, backwards=True)
@@ -95,6 +97,10 @@ class Newton:
                 sweeper.relax(0.0)
             chain = OrderedChain(self._workspace, backup.greedy(), self._damped(step))
             values = values + chain.approximate(step.residual, max(forcing, needed / 2))
+            if is_hard and count > 1:
+                unsettled = np.flatnonzero(np.abs(step.residual) > size / 100)
+                if is_chased := FEW * len(unsettled) < len(values):
+                    sweeper.chase(values, unsettled, size / 1000)
 
     def _goal(self, values: Floats, rank: Integers) -> float:
         """Roughly the residual that would do, if the values are about right."""

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from thermo_solvers.backup import Support, myopic
-from thermo_solvers.dynamics import Dynamics, copy_rows, row_dot, state_sums, uniform
+from thermo_solvers.dynamics import Dynamics, copy_rows, state_sums, uniform
 from thermo_solvers.graph import Graph
 from thermo_solvers.kernels import Floats, Indices, Integers, kernel, pointers
+from thermo_solvers.products import row_dot
 
 
 class Ordering:
@@ -18,7 +19,7 @@ class Ordering:
     """
 
     def __init__(self, graph: Graph, cost: Floats | None) -> None:
-        source = graph.dynamics
+        self.graph, source = graph, graph.dynamics
         usable = np.ones(source.n_pairs, bool)
         search = graph.search(~source.running, usable)
         if len(search.order) < source.n_states:

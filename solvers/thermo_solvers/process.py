@@ -109,10 +109,12 @@ class Process(ABC):
 
     def advantages(self, policy: Floats, cost: Floats) -> Floats:
         """Roughly, each pair's Q value less the policy's mean at its node."""
-        result = self.lookahead(self._rough_values(policy, cost))
-        result += cost
+        result = self._rough_action_values(policy, cost)
         result -= spread(self.first, state_sums(self.first, policy * result))
         return result
+
+    def _rough_action_values(self, policy: Floats, cost: Floats) -> Floats:
+        return cost + self.lookahead(self._rough_values(policy, cost))
 
     def _rough_values(self, policy: Floats, cost: Floats) -> Floats:
         values = self.values(policy, cost, precision=1e-6)

@@ -3,18 +3,22 @@
 import numpy as np
 
 from thermo_solvers.backup import STATES_PER_BLOCK, Backup, Support
-from thermo_solvers.dynamics import Arrays, Dynamics, row_dot
+from thermo_solvers.dynamics import Arrays, Dynamics
 from thermo_solvers.kernels import EPSILON, Floats, Indices, in_parallel, inlined, kernel
+from thermo_solvers.products import row_dot
 
 # Shorter rows are read faster than they can be ruled out.
 LONG_ROW = 5
+# So are dense ones, unless there are this many for each state.
+MANY_ACTIONS = 16
 
 
 def repeated_backup(
     dynamics: Dynamics, cost: Floats, temperature: float, discount: float
 ) -> Backup:
     """The quicker operator to apply many times over."""
-    if temperature or dynamics.row_length < LONG_ROW:
+    is_dense = dynamics.has_runs and dynamics.n_pairs < MANY_ACTIONS * dynamics.n_states
+    if temperature or dynamics.row_length < LONG_ROW or is_dense:
         return Backup(dynamics, cost, temperature, discount)
     return PrunedBackup(dynamics, cost, discount)
 

@@ -84,6 +84,7 @@ class Vertex(Generic[Choice]):
     regret: float
     gain: float
     slack: float = 0.0
+    price: float | None = None  # of a nat, if the oracle had to settle for a lower one
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +116,12 @@ def least_ratio_over(
         if not 0 < found.ratio < np.inf:
             return Mixture(parts, found.ratio, found.ratio, found.price)
         vertex = oracle(1.0, found.price)
-        intercept = vertex.regret - found.price * vertex.gain
+        price = found.price if vertex.price is None else vertex.price
+        intercept = vertex.regret - price * vertex.gain
         # Every point has regret >= intercept + price * gain, so regret^2 >= 4 * their product.
-        bound = max(bound, 4 * found.price * (intercept - vertex.slack))
-        known = (points @ [1.0, -found.price]).min()
-        if known - intercept <= 1e-14 * abs(known) or enough(found.ratio, bound):
+        bound = max(bound, 4 * price * (intercept - vertex.slack))
+        known = (points @ [1.0, -price]).min()
+        is_final = known - intercept <= 1e-14 * abs(known) and vertex.price is None
+        if is_final or enough(found.ratio, bound):
             return Mixture(parts, found.ratio, min(bound, found.ratio), found.price)
         vertices.append(vertex)

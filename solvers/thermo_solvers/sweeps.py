@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from thermo_solvers.dynamics import row_dot
-from thermo_solvers.kernels import Floats, Indices, kernel
+from thermo_solvers.dynamics import Arrays
+from thermo_solvers.kernels import Floats, Indices, Integers, kernel
 from thermo_solvers.ordering import Ordering
+from thermo_solvers.products import row_dot
 
 # A sweep treats this share of a pair's chance of slipping back as a chance of staying,
 # as the states behind are about to change by a like amount.
@@ -45,6 +46,12 @@ class Sweeper:
             return start
         return _hard(*shared, backwards, settled)
 
+    def chase(self, values: Floats, states: Integers, settled: float) -> None:
+        """Hard updates of these states, and of whatever leads to one that changes."""
+        ordering, (cost, _, discount) = self._ordering, self._problem
+        leads = *ordering.graph.reversed, ordering.graph.owner, ordering.states, ordering.rank
+        _chase(ordering.dynamics.arrays, cost, discount, values, states, settled, leads)
+
     def settle(self, values: Floats, settled: float) -> None:
         """Sweep for as long as the settled states, which are then skipped, keep gaining ground.
 
@@ -79,6 +86,29 @@ def _hard(
         if position < front and abs(change) > settled:
             front = position
     return front
+
+
+@kernel
+def _chase(
+    arrays: Arrays, cost: Floats, discount: float, values: Floats, seeds: Integers, settled: float,
+    leads: tuple[Indices, Indices, Indices, Integers, Integers],
+) -> None:  # fmt: skip
+    (first, indptr, indices, data), (starts, sources, owner, original, rank) = arrays, leads
+    queue, is_queued = np.empty(len(values), np.uint32), np.zeros(len(values), np.bool_)
+    done, count = 0, len(seeds)
+    for place in range(count):
+        queue[place], is_queued[seeds[place]] = seeds[place], True
+    while done < count:
+        state, best, done = queue[done], np.inf, done + 1
+        for pair in range(first[state], first[state + 1]):
+            best = min(best, cost[pair] + discount * row_dot(indptr, indices, data, pair, values))
+        is_queued[state] = False
+        if settled < abs(best - values[state]) < np.inf:
+            values[state] = best
+            for entry in range(starts[original[state]], starts[original[state] + 1]):
+                earlier = rank[owner[sources[entry]]]
+                if not is_queued[earlier] and count < len(queue):
+                    queue[count], is_queued[earlier], count = earlier, True, count + 1
 
 
 @kernel

@@ -3,20 +3,23 @@
 from functools import cached_property
 
 from thermo_solvers.dynamics import Dynamics
+from thermo_solvers.elimination import banded_order
 from thermo_solvers.graph import Graph, radius_of_ball
-from thermo_solvers.kernels import Floats
+from thermo_solvers.kernels import Floats, Integers
 from thermo_solvers.krylov import Pattern
 from thermo_solvers.ordering import Ordering
 
 # Plain sweeps are quick under a discount up to this, however slowly the chain mixes.
 HEAVY_DISCOUNT = 0.75
 BALL = 4000
+NARROW = 20  # places that a move may go along a band, within which factorising it is quick
 
 
 class Workspace:
     def __init__(self, dynamics: Dynamics) -> None:
         self.dynamics = dynamics
         self._stalled = False
+        self.prefers_elimination = False  # for stationary distributions
         self._ordering: Ordering | None = None
 
     def is_slow(self, discount: float) -> bool:
@@ -25,6 +28,10 @@ class Workspace:
 
     def found_slow(self) -> None:
         self._stalled = True
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.band[1] <= NARROW
 
     def ordering(self, cost: Floats | None = None) -> Ordering:
         """Fixed by the first call. Where nothing is terminal, cheap states come first."""
@@ -35,6 +42,10 @@ class Workspace:
     @cached_property
     def graph(self) -> Graph:
         return Graph(self.dynamics)
+
+    @cached_property
+    def band(self) -> tuple[Integers, int]:
+        return banded_order(self.dynamics)
 
     @cached_property
     def pattern(self) -> Pattern:

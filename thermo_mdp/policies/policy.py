@@ -235,7 +235,8 @@ class MixturePolicy(Policy):
     _pairs = _idle = _weights
 
     def __repr__(self) -> str:
-        return f"MixturePolicy(weights={[round(share, 6) for share, _ in self._components]})"
+        shares = [str(round(share, 6)) for share, _ in self._components]
+        return f"MixturePolicy(weights=[{', '.join(shares[:8] + ['...'] * (len(shares) > 8))}])"
 
 
 def renumbering(own: Labels, other: Labels) -> Integers:

@@ -108,7 +108,7 @@ def stated(
         result.append(total(each.functional) + cones.information(price, min(final, price)))
         for weight, charge in zip(each.weights, charged.program.charges, strict=True):
             if weight and isinstance(charge, OnOccupancy):
-                result[-1] += weight * charge.conic(mass, pairs, scale)
+                result[-1] += weight * charge.conic(mass, pairs, scale, flow)
     return result, flow
 
 

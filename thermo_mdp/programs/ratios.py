@@ -67,14 +67,18 @@ def by_two_points(lowered: Lowered, accuracy: Accuracy) -> Answer:
     if len(found) > 1:
         occupancy = shares[0] * found[0].occupancy + shares[1] * found[1].occupancy
         blend = lowered.process.recover(occupancy, blend[0][1])
-    multipliers = np.zeros(len(lowered.constraints))
+    multipliers, slack = np.zeros(len(lowered.constraints)), 0.0
     if 0 < mixture.ratio < np.inf:
         # The ratio's gradient is 4 * price times that of regret - price * gain.
-        multipliers = 4 * mixture.price * quotient.weight * search.multipliers[: len(multipliers)]
+        factor = 4 * mixture.price * quotient.weight
+        multipliers, slack = (
+            factor * search.multipliers[: len(multipliers)],
+            factor * search.rounding,
+        )
     bound = quotient.weight * mixture.bound + lowered.objective.constant
     if bound == np.inf and all(each.answer.met for each in found):
         return Answer(blend, np.inf, 0.0, 0.0, 0.0, found[0].answer.violation, multipliers)
-    return assess(lowered, blend, bound_only(bound, 0.0, multipliers), accuracy)
+    return assess(lowered, blend, bound_only(bound, slack, multipliers), accuracy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +95,8 @@ class _Search:
         self._weight, self._regret, self._gain = quotient
         self._limits = list(lowered.constraints)
         self._calls, self.multipliers = 0, np.zeros(len(self._limits))
+        self._affordable, self._too_dear = 0.0, np.inf  # prices of a nat
+        self.rounding = 0.0  # in the latest solve's bound
         if self._gain.constant < 0 or self._gain.cost.min(initial=0.0) < 0:
             self._limits.append(combined([(-1.0, self._gain)]))  # the ratio's domain
 
@@ -111,7 +117,9 @@ class _Search:
             return least_ratio_over(self._oracle, safest, self._is_enough)
 
     def _oracle(self, on_regret: float, on_gain: float) -> Vertex[_Found]:
-        lowered, self._calls = self._lowered, self._calls + 1
+        lowered, self._calls, price = self._lowered, self._calls + 1, None
+        if on_regret and on_gain >= self._too_dear:
+            on_gain = price = (self._affordable + self._too_dear) / 2
         equality = lowered.statement.equality + [False] * (
             len(self._limits) - len(lowered.constraints)
         )
@@ -120,14 +128,24 @@ class _Search:
         answer = solve_constrained(
             Lagrangian(lowered.process, objective, self._limits, equality, accuracy)
         )
+        if on_regret and on_gain and answer.gap == np.inf and not self._is_spent:
+            # At this price the best runs are too long to evaluate.
+            self._too_dear = on_gain
+            return self._oracle(on_regret, on_gain)
+        self._affordable = max(self._affordable, on_regret * on_gain)
+        self.rounding = min(answer.gap, answer.tolerance)
         occupancy, self.multipliers = _occupancy(lowered, answer.blend), answer.multipliers
         regret, gain = _total(self._regret, occupancy), _total(self._gain, occupancy)
-        return Vertex(_Found(answer, occupancy), regret, gain, answer.gap)
+        return Vertex(_Found(answer, occupancy), regret, gain, answer.gap, price)
 
     def _is_enough(self, ratio: float, bound: float) -> bool:
         aim = (self._accuracy.absolute or np.inf) / self._weight
         is_close = ratio - bound <= min(aim, self._accuracy.relative * ratio) / 100
-        return is_close or self._accuracy.expired or self._calls > MOST_VERTICES
+        return is_close or self._is_spent
+
+    @property
+    def _is_spent(self) -> bool:
+        return self._accuracy.expired or self._calls > MOST_VERTICES
 
 
 def _occupancy(lowered: Lowered, blend: Blend) -> Floats:

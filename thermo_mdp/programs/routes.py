@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from thermo_solvers.constrained import solve_constrained
 from thermo_solvers.information.program import NoGradientError
 from thermo_solvers.kernels import inner
 from thermo_solvers.lagrangian import Answer, InfeasibleProgramError, over
+from thermo_solvers.process import Process, Stationary
 from thermo_solvers.regularised.iteration import minimise
 
 SMALL_FOR_CONES = 20_000  # pairs
@@ -116,15 +116,25 @@ def by_iteration_or_clarabel(lowered: Lowered, accuracy: Accuracy, **options: An
 
 
 def by_descent_or_clarabel(lowered: Lowered, accuracy: Accuracy) -> Solved:
-    """On a small program Clarabel takes over after two rounds; on a large one it would not end."""
+    """Clarabel soon takes over a small or narrow program; on any other it would not end."""
     rounds, is_small = descents(lowered, accuracy), len(lowered.objective.cost) <= SMALL_FOR_CONES
     try:
-        *_, found = islice(rounds, 2)
+        if (found := next(rounds)).answer.met:
+            return found
+        if _is_narrow(lowered.process):
+            is_small = True
+        else:
+            found = next(rounds, found)
         if is_small and (found := _or_clarabel(found, lowered, accuracy)).answer.met:
             return found
         return min([found, *rounds], key=lambda each: each.answer.shortfall)
     except NoGradientError:
         return replace(solved(lowered, by_solver(lowered, accuracy)), route="clarabel")
+
+
+def _is_narrow(process: Process) -> bool:
+    """Whether its factorisations stay sparse. Such a chain is also where descent is slowest."""
+    return isinstance(process, Stationary) and process.workspace.is_narrow
 
 
 def is_one_ratio(statement: Statement) -> bool:

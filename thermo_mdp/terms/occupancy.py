@@ -257,8 +257,11 @@ class OnOccupancy:
     def _reached(self) -> Floats:
         return np.minimum(self.pooling.pool(self.process.support().astype(float)), 1.0)
 
-    def conic(self, mass: Any, pairs: Integers, scale: float) -> Any:
-        """``scale`` times the value, where ``mass`` is ``scale`` times these pairs' occupancy."""
+    def conic(self, mass: Any, pairs: Integers, scale: float, links: list[Any]) -> Any:
+        """``scale`` times the value, where ``mass`` is ``scale`` times these pairs' occupancy.
+
+        Constraints that it needs are added to ``links``.
+        """
         import cvxpy as cp
         from cvxpy.atoms.affine.wraps import nonneg_wrap
         from scipy.sparse import csr_array
@@ -269,8 +272,21 @@ class OnOccupancy:
         pool, total = csr_array(entries, (stages * size, len(pairs))), 0.0
         for start in range(0, stages * size, size):
             table = cp.reshape(pool[start : start + size] @ mass, tuple(shape), order="C")
-            total += cp.sum(self.function(nonneg_wrap(table)))
+            total += cp.sum(_with_named_sums(self.function(nonneg_wrap(table)), links))
         return scale * total
+
+
+def _with_named_sums(node: Any, links: list[Any], is_spread: bool = False) -> Any:
+    """A total that is spread over an array gets a variable, or the program's matrix is dense."""
+    import cvxpy as cp
+    from cvxpy.atoms.affine.wraps import nonneg_wrap
+
+    if node.is_constant() or not node.args:
+        return node
+    if is_spread and node.size == 1 and node.is_affine():
+        links.append((total := cp.Variable(node.shape)) == node)
+        return nonneg_wrap(total) if node.is_nonneg() else total
+    return node.copy([_with_named_sums(each, links, node.size > 1) for each in node.args])
 
 
 def _entropy(visits: Any) -> Any:

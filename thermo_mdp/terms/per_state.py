@@ -12,7 +12,7 @@ from thermo_mdp.models import Model
 from thermo_mdp.terms.callbacks import Callback
 from thermo_mdp.terms.differentiation import has_gradient
 from thermo_mdp.terms.priors import Prior
-from thermo_mdp.terms.row_costs import Divergence, Tables
+from thermo_mdp.terms.row_costs import ChiSquares, Divergence, Squares, Tables
 from thermo_mdp.terms.term import EntropicForm, Term
 from thermo_solvers.kernels import Floats
 
@@ -90,6 +90,7 @@ class PolicyCost(_PerState):
     default_name = "policy_cost"
     is_claimed = True
     _roles = "value", "gradient"
+    _rows = Tables
 
     def __init__(
         self,
@@ -104,7 +105,7 @@ class PolicyCost(_PerState):
         self._sign = -1.0 if concave else 1.0
 
     def entropic_form(self, model: Model) -> EntropicForm:
-        rows = Tables(*self._fields(model))
+        rows = self._rows(*self._fields(model))
         return EntropicForm(np.broadcast_to(0.0, len(model.pairs)), rows=rows)
 
 
@@ -132,6 +133,7 @@ class FDivergence(_PerState):
     default_name = "f_divergence"
     is_claimed = True
     _roles = "function", "derivative"
+    _rows = Divergence
 
     def __init__(
         self,
@@ -148,7 +150,7 @@ class FDivergence(_PerState):
     def entropic_form(self, model: Model) -> EntropicForm:
         prior = self._prior.on(model)
         barred = np.broadcast_to(0.0, len(prior)) if prior.all() else np.where(prior, 0.0, np.inf)
-        return EntropicForm(barred, rows=Divergence(*self._fields(model, prior)))
+        return EntropicForm(barred, rows=self._rows(*self._fields(model, prior)))
 
 
 class ChiSquare(FDivergence):
@@ -159,6 +161,7 @@ class ChiSquare(FDivergence):
 
     default_name = "chi_square"
     is_claimed = False
+    _rows = ChiSquares
 
     def __init__(self, prior: Any = None, *, name: str | None = None) -> None:
         super().__init__(_chi_square, _chi_square_slope, prior, _chi_square_conic, name=name)
@@ -176,7 +179,7 @@ class TsallisEntropy(PolicyCost):
     def __init__(self, q: float = 2.0, *, name: str | None = None) -> None:
         if not as_number(q, "q") > 0 or q == 1:
             raise ModelError(f"q must be positive and not 1, which is Entropy(); it is {q!r}.")
-        self.q = float(q)
+        self.q, self._rows = float(q), Squares if q == 2 else Tables
         forms = (partial(each, self.q) for each in (_tsallis, _tsallis_slope, _tsallis_conic))
         super().__init__(*forms, concave=True, name=name)
 

@@ -38,6 +38,10 @@ class Rows(ABC):
     def is_separable(self) -> bool:
         return True
 
+    @property
+    def stiffness(self) -> Floats | None:
+        return None
+
     @cached_property
     def centre(self) -> Floats:
         return uniform(self.first)
@@ -241,3 +245,21 @@ class Tables(Rows):
         entries = np.ones(len(pairs)), (places, np.arange(len(pairs)))
         scatter = csr_array(entries, (len(nodes) * width, len(pairs)))
         return cvxpy.convex(self.sign, cp.reshape(scatter @ mass, (-1, width), order="C"), states)
+
+
+class ChiSquares(Divergence):
+    """With f = (t - 1)^2."""
+
+    @property
+    def stiffness(self) -> Floats | None:
+        prior, inverse = self._weights
+        # A step would leave too few digits for a pair whose prior is much smaller than that.
+        return inverse if prior.min(initial=1.0) > 1e-9 else None
+
+
+class Squares(Tables):
+    """The sum of squares of each row, less 1."""
+
+    @property
+    def stiffness(self) -> Floats:
+        return np.ones(len(self.origin))

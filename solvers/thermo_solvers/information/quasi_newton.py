@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
-from thermo_solvers.kernels import Floats, inner, kernel
+from thermo_solvers.kernels import Floats, add_into, inner, kernel
 
 Found = TypeVar("Found")
 
@@ -87,7 +87,7 @@ def _direction(
         slot = (count - 1 - age) % depth
         curvatures[slot] = inner(moves[slot], changes[slot])
         shares[slot] = inner(moves[slot], result) / curvatures[slot]
-        _add(result, -shares[slot], changes[slot])
+        add_into(result, -shares[slot], changes[slot])
     factor = 1.0
     if count:
         slot = (count - 1) % depth
@@ -95,11 +95,7 @@ def _direction(
     result = factor * scaling * result
     for age in range(min(count, depth) - 1, -1, -1):
         slot = (count - 1 - age) % depth
-        _add(result, shares[slot] - inner(changes[slot], result) / curvatures[slot], moves[slot])
+        add_into(
+            result, shares[slot] - inner(changes[slot], result) / curvatures[slot], moves[slot]
+        )
     return result
-
-
-@kernel
-def _add(target: Floats, weight: float, source: Floats) -> None:
-    for index in range(len(target)):
-        target[index] += weight * source[index]

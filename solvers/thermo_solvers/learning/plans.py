@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thermo_solvers.dynamics import row_dot
 from thermo_solvers.kernels import Floats, copy_into, inlined, kernel, largest, signed, unsigned
 from thermo_solvers.learning.tables import MeanModel, Tables, averaged, pairs_at
+from thermo_solvers.products import row_dot
 
 Choices = NDArray[np.int32]
 

@@ -13,6 +13,7 @@ import numpy as np
 from thermo_solvers.accuracy import Accuracy, Solution
 from thermo_solvers.average import Average
 from thermo_solvers.dynamics import normalised, spread, state_sums
+from thermo_solvers.finite import FiniteHorizon
 from thermo_solvers.first_exit import FirstExit
 from thermo_solvers.functional import Functional
 from thermo_solvers.kernels import EPSILON, Floats, inner, largest
@@ -20,6 +21,7 @@ from thermo_solvers.long_run import LongRun
 from thermo_solvers.loops import FreeTrapError, UnboundedLoopError
 from thermo_solvers.process import SMALL_MODEL, Process
 from thermo_solvers.refinement import optimise
+from thermo_solvers.regularised.quadratic import Quadratic
 from thermo_solvers.regularised.rows import Rows
 
 MOST_ROUNDS, PATIENCE, ROW_STEPS = 500, 25, 8
@@ -46,11 +48,14 @@ def _iterate(
 ) -> Solution:  # fmt: skip
     if isinstance(process, FirstExit) and not process.sure_to_end[0].all():
         return _with_traps(process, functional, accuracy)
+    quadratic = Quadratic.of(functional)
+    if quadratic and isinstance(process, FiniteHorizon):
+        return quadratic.induct(process, functional.cost, accuracy)
     if values is None or policy is None or not _is_tame(functional, policy):
         values, policy = _start(process, functional, accuracy)
     # A small chance for each action lets those that were dropped come back in a few steps.
     policy = np.where(policy > 0, policy, 1e-12 * functional.centre(process.first))
-    iteration = _Iteration(process, functional, accuracy, values, policy)
+    iteration = _Iteration(process, functional, accuracy, values, policy, quadratic)
     best, idle, least = iteration.round(0), 0, np.inf
     for _ in range(MOST_ROUNDS):
         if best.gap <= iteration.aim(best.tolerance) or accuracy.expired or idle > PATIENCE:
@@ -63,16 +68,17 @@ def _iterate(
         best = found if found.gap <= best.gap and found.value < np.inf else best
     if isinstance(process, FirstExit) and best.gap == np.inf:
         _check_loops(process, functional, best.policy)
-    return replace(best, policy=_without_traces(process, functional, best))
+    return best if quadratic else replace(best, policy=_without_traces(process, functional, best))
 
 
 class _Iteration:
     def __init__(
         self, process: Process, functional: Functional, accuracy: Accuracy, values: Floats,
-        policy: Floats,
+        policy: Floats, quadratic: Quadratic | None,
     ) -> None:  # fmt: skip
         self._process, self._functional, self._accuracy = process, functional, accuracy
         self._rows = Rows(process.first, functional, normalised(process.first, policy, policy))
+        self._quadratic = quadratic
         self._running = process.first[1:] > process.first[:-1]
         self._values = np.where(np.isfinite(values) & self._running, values, 0.0)
         self._can_loop, self._step_aim = isinstance(process, FirstExit), 0.0
@@ -88,12 +94,7 @@ class _Iteration:
         process, rows, values, first = self._process, self._rows, self._values, self._process.first
         q = self._functional.cost + process.lookahead(values)
         q -= spread(first, values)
-        regrets = rows.regrets(q)
-        if row_steps:
-            final = max(self._step_aim / 4, self._least_aim)
-            regrets = rows.improve(q, max(0.03 * regrets.max(), final), final, row_steps)
-        own = replace(self._functional, cost=q).per_pair(rows.policy)
-        self._excess = state_sums(first, rows.policy * own)
+        self._excess, regrets = self._choose(q, row_steps)
         upper = float(self._excess.max(where=self._running, initial=-np.inf))
         lower = float((self._excess - regrets).min(where=self._running, initial=np.inf))
         self.residual = max(upper, 0.0) - min(lower, 0.0) if self._can_loop else upper - lower
@@ -121,6 +122,19 @@ class _Iteration:
         if (self._can_loop and lower < rounding) or not gap < np.inf:
             gap = np.inf
         return Solution(values, rows.policy, value, gap, tolerance)
+
+    def _choose(self, q: Floats, row_steps: int) -> tuple[Floats, Floats | float]:
+        """Each node's total under its new choice, and the most that another could save."""
+        rows, first = self._rows, self._process.first
+        if self._quadratic and (row_steps or not self._can_loop):
+            rows.policy = q
+            return self._quadratic.minima(first, q), 0.0
+        regrets = rows.regrets(q)
+        if row_steps:
+            final = max(self._step_aim / 4, self._least_aim)
+            regrets = rows.improve(q, max(0.03 * regrets.max(), final), final, row_steps)
+        own = replace(self._functional, cost=q).per_pair(rows.policy)
+        return state_sums(first, rows.policy * own), regrets
 
     def evaluate(self) -> bool:
         """Move the values to about the policy's own. False if that cannot be done."""

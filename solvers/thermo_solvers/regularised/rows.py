@@ -1,5 +1,7 @@
 """The best choice at every node at once: minimise q . p + cost(p) over each simplex."""
 
+from functools import cached_property
+
 import numpy as np
 
 from thermo_solvers.dynamics import spread, state_sums
@@ -17,11 +19,20 @@ class Rows:
 
     def __init__(self, first: Indices, functional: Functional, policy: Floats) -> None:
         self.first, self._functional = first, functional
-        self._width = int(np.diff(first).max(initial=1))
-        self._is_coupled = self._width * len(policy) <= MOST_HESSIAN_ENTRIES and not all(
-            rows.is_separable for _, rows in functional.curved
-        )
-        self.policy, self.slope = policy, self._slope(policy)
+        self.policy = policy
+
+    @cached_property
+    def slope(self) -> Floats:
+        return self._slope(self.policy)
+
+    @cached_property
+    def _width(self) -> int:
+        return int(np.diff(self.first).max(initial=1))
+
+    @cached_property
+    def _is_coupled(self) -> bool:
+        fits = self._width * len(self.policy) <= MOST_HESSIAN_ENTRIES
+        return fits and not all(rows.is_separable for _, rows in self._functional.curved)
 
     def regrets(self, q: Floats) -> Floats:
         """At each node, a bound on what any other choice would save."""
