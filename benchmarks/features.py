@@ -1,6 +1,7 @@
 """Every other public feature, at one size and at ten times that, beside a NumPy script if any.
 
-A case takes a scale of 1 or 10, and gives our job and perhaps the script's.
+A case takes a scale of 1 or 10, and gives our job and perhaps the script's. Where the job itself is
+quadratic, as IDPS is in the horizon and IDS in the arms, the size grows by the root of the scale.
 """
 
 import sys
@@ -203,7 +204,7 @@ def learning(scale):
     families = {
         "states": queues(40 * scale),
         "members": queues(40, members=3 * scale),
-        "stages": queues(40, horizon=20 * scale),
+        "stages": queues(40, horizon=int(20 * scale**0.5)),
     }
     for more, family in families.items():
         yield (
@@ -234,13 +235,14 @@ def learning(scale):
     )
     for agent in (agents.VanillaIDS, agents.RegularizedIDS):
         yield f"`{agent.__name__}`", job(unknown, agent())
-    coins = tm.scenarios.bernoulli_bandit(arms=20 * scale)
+    arms = int(20 * scale**0.5)
+    coins = tm.scenarios.bernoulli_bandit(arms=arms)
     yield (
         "`ThompsonSampling`, Bernoulli arms",
         job(coins, agents.ThompsonSampling(), 200),
-        lambda: scripts.bernoulli_thompson(20 * scale, 200, 10),
+        lambda: scripts.bernoulli_thompson(arms, 200, 10),
     )
-    linear = tm.scenarios.linear_bandit(arms=20 * scale)
+    linear = tm.scenarios.linear_bandit(arms=arms)
     for agent in (agents.IDS, agents.UCB):
         for kind, bandit in {"Bernoulli": coins, "linear": linear}.items():
             yield f"`{agent.__name__}`, {kind} arms", job(bandit, agent(), 200, 2)

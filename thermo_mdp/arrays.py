@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from thermo_mdp.errors import ModelError, TooLargeError
-from thermo_solvers.kernels import Floats
+from thermo_solvers.kernels import Floats, Integers
 
 # Probabilities that sum to within this of 1 were rounded, and are renormalised.
 ROUNDED_SUM = 1e-4
@@ -66,6 +66,20 @@ def as_generator(seed: Any) -> np.random.Generator:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):
         raise ModelError(f"seed must be a whole number from 0, not {seed!r}.") from None
+
+
+def drawn(weights: Floats, noise: Any) -> Any:
+    """The index, along the last axis, on which each uniform number falls."""
+    sums = weights.cumsum(axis=-1)
+    if sums.ndim == 1:
+        return sums.searchsorted(noise * sums[-1], "right")
+    return (sums <= noise[..., None] * sums[..., -1:]).sum(axis=-1)
+
+
+def distinct(keys: Integers) -> Integers:
+    """As np.unique, whose hashing is many times slower on long runs of increasing numbers."""
+    keys = np.sort(keys, kind="stable")
+    return np.asarray(keys[np.diff(keys, prepend=keys[:1] - 1) != 0])
 
 
 def as_floats(value: Any, what: str) -> Floats:

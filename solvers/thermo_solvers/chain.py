@@ -2,6 +2,7 @@
 
 Each method is tried when the one before stalls. Where the chain mixes well: sweeps with the
 constant mode taken out, then plain BiCGSTAB. Where it does not: preconditioned BiCGSTAB, then LU.
+A chain on a line or a ring goes straight to elimination.
 """
 
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 
 from thermo_solvers.backup import Support
 from thermo_solvers.dynamics import Dynamics
+from thermo_solvers.elimination import BandFactors
 from thermo_solvers.kernels import EPSILON, Floats, Indices, in_parallel, inner, kernel, largest
 from thermo_solvers.krylov import Factors
 from thermo_solvers.products import row_add, row_dot
@@ -21,6 +23,7 @@ STALLED = 0.55
 PLAIN_KRYLOV_STEPS, KRYLOV_STEPS = 30, 60
 # LU takes about width ** 3 operations; beyond this width BiCGSTAB is simply given longer.
 WIDEST_FOR_LU = 2500
+WIDEST_BAND = 8  # up to this, exact elimination takes no longer than a few steps of BiCGSTAB
 MOST_REFINEMENTS = 40
 # With fewer entries than this, renumbering costs less than calls into SciPy.
 SMALL_CHAIN = 20_000
@@ -32,10 +35,17 @@ class OrderedChain:
 
     def __init__(self, workspace: Workspace, policy: Support, discount: float) -> None:
         self._ordering, self._policy, self._discount = workspace.ordering(), policy, discount
-        self._factors = Factors(workspace.pattern, policy, discount)
+        ordering = self._ordering
         self._lu: Any = None
+        self._band: BandFactors | None = None
+        if ordering.width <= WIDEST_BAND and ordering.reach <= WIDEST_BAND:
+            self._band = BandFactors(policy.rows, policy.weights, discount, ordering.reach)
+        else:
+            self._factors = Factors(workspace.pattern, policy, discount)
 
     def approximate(self, rhs: Floats, reduction: float, transposed: bool = False) -> Floats:
+        if self._band:
+            return self._band.solve(rhs, transposed)
         reduction = max(reduction, 1e-8)  # below that, the recurrences drift
         if self._lu is None:
             size = largest(rhs) or 1.0  # inner products must not underflow

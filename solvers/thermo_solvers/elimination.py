@@ -1,12 +1,12 @@
-"""Stationary distributions by Grassmann-Taksar-Heyman elimination.
+"""Grassmann-Taksar-Heyman elimination, on a chain whose moves stay within a band.
 
 It never subtracts, so it keeps every digit however high the barriers between wells are.
 """
 
 import numpy as np
 
-from thermo_solvers.dynamics import Arrays, Dynamics
-from thermo_solvers.kernels import Floats, Integers, inlined, kernel
+from thermo_solvers.dynamics import Arrays, Dynamics, state_sums
+from thermo_solvers.kernels import EPSILON, Floats, Integers, inlined, kernel, unsigned
 
 MOST_ENTRIES = 25_000_000
 # Logarithms cannot underflow, but take some fifty times as long.
@@ -31,32 +31,52 @@ def log_masses(
 
     No move goes more than ``reach`` places along ``states``.
     """
-    size = len(states)
-    stride = min(2 * reach, size)  # entry (row, column) of the band is at row * stride + column
+    size, stride = len(states), _stride(len(states), reach)
     if size * stride > MOST_ENTRIES:
         return None
-    band = np.zeros(size * (stride + 1))
-    _fill(dynamics.arrays, policy, states, stride, band)
+    band = _band(dynamics.arrays, policy, states, stride)
     in_logs = size > SMALL and size * reach**2 <= MOST_WORK_IN_LOGS
+    leaving = np.full(size, -np.inf if in_logs else 0.0)
     with np.errstate(divide="ignore"):
         band = np.log(band) if in_logs else band
-        leaving = _eliminate(band, size, stride, reach, in_logs)
+        _eliminate(band, leaving, stride, reach, in_logs)
         band, leaving = (band, leaving) if in_logs else (np.log(band), np.log(leaving))
     result = _substitute(band, leaving, stride, reach)
     # A further state that cannot leave means that a link underflowed.
     return result if np.isinf(leaving).sum() == n_classes and np.isfinite(result).all() else None
 
 
+class BandFactors:
+    """Solves (I - discount * P) x = b, where no move goes more than ``reach`` states."""
+
+    def __init__(self, rows: Dynamics, weights: Floats, discount: float, reach: int) -> None:
+        self._stride, self._reach = _stride(rows.n_states, reach), reach
+        self._band = _band(rows.arrays, discount * weights, np.arange(rows.n_states), self._stride)
+        # The nudge keeps pivots positive where the chain never ends.
+        self._leaving = np.where(state_sums(rows.first, weights) > 0, 1 - discount, 1) + EPSILON
+        _eliminate(self._band, self._leaving, self._stride, reach, False)
+
+    def solve(self, rhs: Floats, transposed: bool) -> Floats:
+        strides = (1, self._stride) if transposed else (self._stride, 1)
+        return _solve(self._band, self._leaving, *strides, self._reach, rhs.copy())
+
+
+def _stride(size: int, reach: int) -> int:
+    """Entry (row, column) of a band is at ``row * stride + column``."""
+    return min(2 * reach, size)
+
+
 @kernel
-def _fill(arrays: Arrays, policy: Floats, states: Integers, stride: int, band: Floats) -> None:
+def _band(arrays: Arrays, policy: Floats, states: Integers, stride: int) -> Floats:
     first, indptr, indices, data = arrays
-    place = np.zeros(len(first), np.int64)
+    place, band = np.zeros(len(first), np.uint32), np.zeros(len(states) * (stride + 1))
     for row, state in enumerate(states):
         place[state] = row
     for row, state in enumerate(states):
         for pair in range(first[state], first[state + 1]):
             for entry in range(indptr[pair], indptr[pair + 1] if policy[pair] else indptr[pair]):
-                band[row * stride + place[indices[entry]]] += policy[pair] * data[entry]
+                band[unsigned(row * stride + place[indices[entry]])] += policy[pair] * data[entry]
+    return band
 
 
 @inlined
@@ -65,23 +85,42 @@ def _plus(left: float, right: float, in_logs: bool) -> float:
 
 
 @kernel
-def _eliminate(band: Floats, size: int, stride: int, reach: int, in_logs: bool) -> Floats:
-    """Gives each state's chance of leaving for an earlier one, once the later ones are gone."""
+def _eliminate(band: Floats, leaving: Floats, stride: int, reach: int, in_logs: bool) -> None:
+    """To each state's chance of ending, add that of reaching an earlier state before itself."""
     nothing = -np.inf if in_logs else 0.0
-    leaving = np.full(size, nothing)
-    for last in range(size - 1, -1, -1):
-        low = max(last - reach, 0)
-        onward = band[last * stride + low : last * stride + last]
-        for chance in onward:
-            leaving[last] = _plus(leaving[last], chance, in_logs)
-        for row in range(low, last if leaving[last] > nothing else low):
-            entering, own = band[row * stride + last], band[row * stride + low :]
+    for last in range(len(leaving) - 1, -1, -1):
+        low, ending = max(last - reach, 0), leaving[last]
+        onward, count, total = unsigned(last * stride + low), unsigned(last - low), ending
+        for place in range(count):
+            total = _plus(total, band[onward + place], in_logs)
+        leaving[last] = total
+        for row in range(low, last if total > nothing else low):
+            entering, own = band[unsigned(row * stride + last)], unsigned(row * stride + low)
             if entering > nothing:
-                share = entering - leaving[last] if in_logs else entering / leaving[last]
-                for place in range(len(onward)):
-                    passed = share + onward[place] if in_logs else share * onward[place]
-                    own[place] = _plus(own[place], passed, in_logs)
-    return leaving
+                share = entering - total if in_logs else entering / total
+                if not in_logs:
+                    leaving[row] += share * ending
+                for place in range(count):
+                    passed = (
+                        share + band[onward + place] if in_logs else share * band[onward + place]
+                    )
+                    band[own + place] = _plus(band[own + place], passed, in_logs)
+
+
+@kernel
+def _solve(
+    band: Floats, leaving: Floats, down: int, across: int, reach: int, vector: Floats
+) -> Floats:
+    for last in range(len(vector) - 1, -1, -1):
+        share = vector[last] / leaving[last]
+        for row in range(max(last - reach, 0), last):
+            vector[unsigned(row)] += share * band[unsigned(row * down + last * across)]
+    for state in range(len(vector)):
+        total = vector[state]
+        for column in range(max(state - reach, 0), state):
+            total += band[unsigned(state * down + column * across)] * vector[unsigned(column)]
+        vector[state] = total / leaving[state]
+    return vector
 
 
 @kernel

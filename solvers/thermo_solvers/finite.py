@@ -1,6 +1,7 @@
 """The finite-horizon criterion: one pass backwards for values, one forwards for occupancy."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -37,6 +38,19 @@ class Span(NamedTuple):
     pairs: slice
 
 
+class Stack(Sequence[Dynamics]):
+    """Stages with the same moves, whose probabilities are the rows of ``layers``."""
+
+    def __init__(self, moves: Dynamics, layers: Floats) -> None:
+        self.moves, self.layers = moves, layers
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __getitem__(self, stage: Any) -> Any:
+        return replace(self.moves, data=self.layers[stage])
+
+
 class FiniteHorizon(Process):
     """Node ``t * S + s`` is state ``s`` at stage ``t``. Nothing accrues after the last stage."""
 
@@ -44,6 +58,7 @@ class FiniteHorizon(Process):
         self.stages, self.initial, self.discount = stages, initial, discount
         self.first = np.zeros(len(stages) * len(initial) + 1, np.uint32)
         self._spans, node, pair = list[Span](), 0, 0
+        self._layers = stages.layers if isinstance(stages, Stack) else None
         for stage, count in _batches(stages):
             nodes = slice(node, node + count * len(initial))
             offsets = pair + stage.n_pairs * np.arange(count, dtype=np.uint32)
@@ -68,7 +83,7 @@ class FiniteHorizon(Process):
         if max(len(span.dynamics.data) for span in self._spans) < LARGE_STAGE:
             for stage, nodes, pairs in reversed(self._spans):
                 own, discount = values[nodes.start : nodes.stop + size], self.discount
-                _induct(stage.for_products, cost[pairs], temperature, discount, own, policy[pairs])
+                _induct(self._arrays(stage), cost[pairs], temperature, discount, own, policy[pairs])
         else:
             self._induct_on_threads(cost, temperature, values, policy)
         return self.solution(values, policy, temperature, accuracy)
@@ -86,6 +101,10 @@ class FiniteHorizon(Process):
         )
         tolerance = accuracy.tolerance(scale, rounding, magnitude)
         return Solution(values[:-size], policy, value, rounding, tolerance)
+
+    def _arrays(self, stage: Dynamics) -> Arrays:
+        """With a row of probabilities for each of a span's stages, or one for all."""
+        return *stage.for_products[:3], stage.data[None] if self._layers is None else self._layers
 
     def _induct_on_threads(
         self, cost: Floats, temperature: float, values: Floats, policy: Floats
@@ -105,7 +124,7 @@ class FiniteHorizon(Process):
     ) -> Visits:
         occupancy, mass = np.empty(len(policy)), self.initial.copy()
         for stage, nodes, pairs in self._spans:
-            count, arrays = (nodes.stop - nodes.start) // len(mass), stage.for_products
+            count, arrays = (nodes.stop - nodes.start) // len(mass), self._arrays(stage)
             mass = _flow(*arrays, policy[pairs], self.discount, count, mass, occupancy[pairs])
         return Visits(occupancy)
 
@@ -125,7 +144,7 @@ class FiniteHorizon(Process):
         values, q = np.zeros(len(self.first) - 1 + size), np.array(cost)
         for stage, nodes, pairs in reversed(self._spans):
             own = values[nodes.start : nodes.stop + size]
-            _evaluate(stage.for_products, policy[pairs], self.discount, own, q[pairs])
+            _evaluate(self._arrays(stage), policy[pairs], self.discount, own, q[pairs])
         return values[:-size], q
 
     def lookahead(self, values: Floats) -> Floats:
@@ -164,6 +183,9 @@ class FiniteHorizon(Process):
 
 
 def _batches(stages: Sequence[Dynamics]) -> Iterator[tuple[Dynamics, int]]:
+    if isinstance(stages, Stack):
+        yield stages.moves, len(stages)
+        return
     for stage, alike in groupby(stages):
         count, most = sum(1 for _ in alike), LONGEST_CALL // (len(stage.data) + stage.n_states) + 1
         yield from ((stage, min(most, count - done)) for done in range(0, count, most))
@@ -184,8 +206,8 @@ def _induct(
     for stage in range(len(values) // size - 2, -1, -1):
         node, pair = stage * size, stage * width
         back_up(
-            signed(0), size, first, indptr, indices, data, cost[pair:], temperature, discount,
-            values[node + size :], values[node:], policy[pair:],
+            signed(0), size, first, indptr, indices, data[stage % len(data)], cost[pair:],
+            temperature, discount, values[node + size :], values[node:], policy[pair:],
         )  # fmt: skip
 
 
@@ -215,12 +237,13 @@ def _flow(
             policy[stage * width :],
             occupancy[stage * width :],
         )
+        layer = data[stage % len(data)]
         for state in range(len(mass)):
             for pair in range(first[state], first[state + 1]):
                 own[pair] = mass[state] * chances[pair]
                 leaving = discount * own[pair]
                 if leaving:
-                    row_add(indptr, indices, data, pair, leaving, landing)
+                    row_add(indptr, indices, layer, pair, leaving, landing)
         mass = landing
     return mass
 
@@ -236,9 +259,10 @@ def _evaluate(arrays: Arrays, policy: Floats, discount: float, values: Floats, q
             policy[stage * width :],
             q[stage * width :],
         )
+        layer = data[stage % len(data)]
         for state in range(size):
             total = 0.0
             for pair in range(first[state], first[state + 1]):
-                own[pair] += discount * row_dot(indptr, indices, data, pair, ahead)
+                own[pair] += discount * row_dot(indptr, indices, layer, pair, ahead)
                 total += chances[pair] * own[pair]
             values[stage * size + state] = total

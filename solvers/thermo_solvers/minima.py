@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from thermo_solvers.kernels import Floats, Indices, kernel
+from thermo_solvers.kernels import Floats, Indices, Integers, kernel
 
 # Adding this rounds to a whole number, and leaves that number in the low bits.
 ROUNDER = 1.5 * 2.0**52
@@ -66,3 +66,22 @@ def hard_minima(first: Indices, start: int, stop: int, q: Floats, result: Floats
         for pair in range(first[state], first[state + 1]):
             q[pair] = pair == chosen
         result[state] = best if first[state + 1] > first[state] else 0.0
+
+
+def cheapest(first: Indices, cost: Floats) -> Floats:
+    """The policy that takes each state's first pair with the least cost."""
+    policy = np.array(cost)
+    hard_minima(first, 0, len(first) - 1, policy, np.empty(len(first) - 1))
+    return policy
+
+
+@kernel
+def likeliest(first: Indices, choices: Indices, policy: Floats) -> Integers:
+    """The choice of each state's first pair with the greatest probability."""
+    result = np.zeros(len(first) - 1, np.int64)
+    for state in range(len(result)):
+        best = -np.inf
+        for pair in range(first[state], first[state + 1]):
+            if policy[pair] > best:
+                best, result[state] = policy[pair], choices[pair]
+    return result

@@ -8,7 +8,7 @@ import numpy as np
 from thermo_solvers.backup import Support, myopic
 from thermo_solvers.dynamics import Dynamics, copy_rows, state_sums, uniform
 from thermo_solvers.graph import Graph
-from thermo_solvers.kernels import Floats, Indices, Integers, kernel, pointers
+from thermo_solvers.kernels import Floats, Indices, Integers, kernel, pointers, signed
 from thermo_solvers.products import row_dot
 
 
@@ -41,6 +41,11 @@ class Ordering:
     def width(self) -> int:
         """The most states at one distance. They separate the graph, so this predicts fill-in."""
         return int(np.bincount(self.distance[self.distance > 0], minlength=1).max())
+
+    @cached_property
+    def reach(self) -> int:
+        """The most places that a move goes."""
+        return _reach(*self.dynamics.arrays[:3])
 
     @cached_property
     def slips(self) -> tuple[Floats, Floats]:
@@ -80,6 +85,15 @@ def _pairs_of(first: Indices, states: Integers) -> Indices:
 def _relabel(indices: Indices, rank: Integers) -> None:
     for entry in range(len(indices)):
         indices[entry] = rank[indices[entry]]
+
+
+@kernel
+def _reach(first: Indices, indptr: Indices, indices: Indices) -> int:
+    result = 1
+    for state in range(len(first) - 1):
+        for entry in range(indptr[first[state]], indptr[first[state + 1]]):
+            result = max(result, abs(signed(indices[entry]) - state))
+    return result
 
 
 @kernel

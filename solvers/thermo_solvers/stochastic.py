@@ -7,7 +7,11 @@ from thermo_solvers.kernels import EPSILON, Floats, Indices, Integers, in_parall
 
 
 def compress(table: Floats) -> Csr:
-    """A dense matrix's entries other than zero."""
+    """A dense matrix's entries other than zero. They may share its memory."""
+    if table.all():
+        columns = np.arange(table.shape[1], dtype=np.uint32)
+        indptr = np.arange(0, table.size + 1, table.shape[1], dtype=np.uint32)
+        return indptr, np.tile(columns, len(table)), table.reshape(-1)
     indptr = pointers(np.count_nonzero(table, axis=1))
     result = indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1])
     in_parallel(_compress, len(table), table.size, table, *result)

@@ -120,7 +120,8 @@ def test_a_state_entropy_on_a_ring_with_many_wells():
     problem = tm.Problem(model, objective)
     result, (conic, _) = problem.solve(), problem.to_cvxpy()
     assert conic.get_problem_data("CLARABEL")[0]["A"].nnz < 100 * model.n_states
-    assert result.value == pytest.approx(conic.solve("CLARABEL"), abs=1e-5)
+    conic.solve("CLARABEL")
+    assert result.value == pytest.approx(conic.solution.opt_val, abs=1e-5)
 
 
 CRITERIA = [{"discount": 0.95}, {"horizon": 7}, {"average": True}, {"terminal_states": [0]}]

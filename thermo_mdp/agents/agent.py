@@ -104,11 +104,7 @@ class Agent:
             return self._lens.act(self, state, stage)
         stage, seen = self._started._stage(stage), self._members.seen
         index = seen.pairs.states.index(state)
-        low, high = seen.span(stage, index)
-        if low == high:
-            raise ModelError(
-                f"{seen.pairs.states.describe(index)} is terminal: the episode is over."
-            )
+        seen.check_running(stage, index)
         pair = self._decide(stage, index, fresh=stage == 0 or stage < self._last[0])
         self._last, self._pair = (stage, index), pair
         return seen.pairs.actions.names[seen.pairs.choices[pair]]

@@ -5,8 +5,7 @@ import numpy as np
 from thermo_mdp.agents.agent import Agent, Replan, read_replan
 from thermo_mdp.agents.lenses import BanditLens
 from thermo_mdp.models import DirichletMDP, ModelFamily
-from thermo_mdp.programs import Problem, Result
-from thermo_mdp.terms import Cost, Minimize
+from thermo_mdp.policies import Policy
 from thermo_solvers.learning.rules import LeastGap, MeanOptimal, Sampling
 
 
@@ -31,8 +30,8 @@ class ThompsonSampling(_Replanning):
     def _start(self, belief: ModelFamily) -> None:
         self._rule = Sampling(self._members.optimal, self.replan == "step", np.zeros(1, np.int32))
 
-    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Result:
-        return Problem(belief.sample(rng), Minimize(Cost())).solve()
+    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Policy:
+        return belief._best_policy(belief._sampled(rng))
 
     def _arms(self, lens: BanditLens) -> tuple[int, int, float]:
         arm = int(lens.learner.draw(lens.rng, 1).argmax())
@@ -48,8 +47,8 @@ class CertaintyEquivalent(_Replanning):
         choices = np.empty((self._horizon, belief.n_states), np.int32)
         self._rule = MeanOptimal(self.replan == "step", choices, np.zeros(len(belief)))
 
-    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Result:
-        return Problem(belief, Minimize(Cost())).solve()
+    def _policy_for(self, belief: DirichletMDP, rng: np.random.Generator) -> Policy:
+        return belief._best_policy(belief._counts)
 
 
 class Greedy(Agent):

@@ -11,13 +11,13 @@ from thermo_mdp.models import MDP, DirichletMDP, ModelFamily
 from thermo_mdp.models.observations import check_alike
 from thermo_mdp.models.usage import as_policy, checked_table
 from thermo_mdp.policies import Policy
+from thermo_mdp.policies.policy import one_of
 from thermo_mdp.programs import Problem
 from thermo_mdp.terms import Cost, Minimize
 from thermo_solvers.learning.rules import Following, Recalling
 
-Rules = list[
-    tuple[float, Following | Recalling]
-]  # for each of a policy's components, with its weight
+# For each of a policy's components, with its weight.
+Rules = list[tuple[float, Following | Recalling]]
 
 
 class Follower(Agent):
@@ -46,9 +46,7 @@ class Follower(Agent):
         return self.policy
 
     def _follow(self, policy: Policy, rules: Rules) -> None:
-        shares = [share for share, _ in rules]
-        drawn = self._rng.choice(len(rules), p=shares) if len(rules) > 1 else 0
-        self.policy, self._rule = policy, rules[drawn][1]
+        self.policy, self._rule = policy, one_of(rules, self._rng)
         if isinstance(self._rule, Recalling):  # rules are shared between runs; contexts are not
             self._rule = self._rule._replace(context=np.zeros(2, np.int32))
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from thermo_mdp.agents.hidden import HiddenLens
-from thermo_mdp.errors import ModelError
+from thermo_mdp.arrays import drawn
 from thermo_mdp.models import Bandit, DirichletMDP, POMDPFamily
 from thermo_mdp.models.usage import as_policy, checked_table, checked_weights
 from thermo_mdp.policies.labels import Labels
+from thermo_mdp.policies.policy import one_of
 from thermo_solvers.kernels import Floats
 
 if TYPE_CHECKING:
@@ -87,12 +88,8 @@ class DirichletLens:
             self._follow(agent)
             self._context = 0 if is_fresh else self._context
         self._chances = self._table[stage, self._context, index]
-        if index in model.terminal_states:
-            raise ModelError(
-                f"{model.pairs.states.describe(index)} is terminal: the episode is over."
-            )
-        sums, self._last = self._chances.cumsum(), (stage, index)
-        self.action = int(sums.searchsorted(self._rng.random() * sums[-1], "right"))
+        self._prior._members.seen.check_running(0, index)
+        self._last, self.action = (stage, index), int(drawn(self._chances, self._rng.random()))
         return model.actions[self.action]
 
     def observe(self, outcome: Any, action: Any) -> None:
@@ -110,9 +107,8 @@ class DirichletLens:
     def _follow(self, agent: "Agent") -> None:
         model = self._prior._template
         policy = agent.policy = as_policy(agent._policy_for(self.belief, self._rng), model)
-        shares, tables = zip(*policy.components, strict=True)
-        drawn = tables[self._rng.choice(len(shares), p=shares) if len(shares) > 1 else 0]
-        if drawn.memory:
-            self._table = checked_table(model, drawn)
+        table = one_of(policy.components, self._rng)
+        if table.memory:
+            self._table = checked_table(model, table)
         else:
-            self._table = model.pairs.scatter(checked_weights(model, drawn), "the policy")[:, None]
+            self._table = model.pairs.scatter(checked_weights(model, table), "the policy")[:, None]

@@ -17,7 +17,7 @@ from thermo_mdp.policies import Policy
 from thermo_mdp.programs import Problem
 from thermo_mdp.programs.problem import read_program
 from thermo_mdp.terms import Constraint, Cost, Minimize, Objective, TransitionKL
-from thermo_solvers.minima import hard_minima
+from thermo_solvers.minima import cheapest
 
 MOST_REMEMBERED = 2_000_000  # pairs, over all the plans that are kept for reuse
 
@@ -137,6 +137,7 @@ class _KLControl(Planner):
         linear = LinearMDP.embed(model, beta=self.beta, approximate=True)
         values = Problem(linear, self.objective).solve(**self._options)._solver_values
         assert values is not None
-        weights, first = model.charges()[0] + model.process().lookahead(values), model.pairs.first
-        hard_minima(first, 0, len(first) - 1, weights, np.empty(len(first) - 1))
+        weights = cheapest(
+            model.pairs.first, model.charges()[0] + model.process().lookahead(values)
+        )
         return Policy._on_pairs(model.pairs, weights, model._idle)

@@ -15,11 +15,14 @@ from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.members import Members
 from thermo_mdp.models.stage import Stage
 from thermo_mdp.models.usage import as_policy, checked_weights
+from thermo_mdp.policies import Policy
 from thermo_mdp.policies.labels import Labels
 from thermo_mdp.policies.policy import Seed
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.dynamics import spread
+from thermo_solvers.finite import FiniteHorizon, Stack
 from thermo_solvers.kernels import Floats, inner
+from thermo_solvers.process import Process
 
 
 class DirichletMDP(Frozen):
@@ -155,13 +158,17 @@ class DirichletMDP(Frozen):
 
     def sample(self, seed: Seed = None) -> MDP:
         """A model drawn from the belief. In a loop, pass one Generator."""
-        rng, indptr = as_generator(seed), self._indptr
+        return self._model(self._sampled(as_generator(seed)))
+
+    def _sampled(self, rng: np.random.Generator) -> Floats:
+        """Each move's probability, up to a factor for each row."""
+        indptr = self._indptr
         # In logarithms, since a gamma variable of small shape underflows.
         with np.errstate(divide="ignore"):
             logs = np.log(rng.standard_gamma(self._counts + 1))
             logs -= rng.standard_exponential(logs.shape) / self._counts
         logs -= np.repeat(np.maximum.reduceat(logs, indptr[:-1], axis=1), np.diff(indptr), axis=1)
-        return self._model(np.exp(logs))
+        return np.asarray(np.exp(logs))
 
     def mean_model(self) -> MDP:
         """The model with the expected transitions. It has `InformationGain`."""
@@ -175,7 +182,7 @@ class DirichletMDP(Frozen):
             for share, each in as_policy(policy, template).components
         ]
         for _ in range(as_count(samples, "samples")):
-            process, cost = (model := self.sample(rng)).process(), model.charges()[0]
+            process, cost = self._process(self._sampled(rng))
             own = sum(share * inner(process.visits(each).occupancy, cost) for share, each in parts)
             gaps.append(max(own - process.optimise(cost, 0.0, Accuracy()).value, 0.0))
         return Estimate(
@@ -189,7 +196,7 @@ class DirichletMDP(Frozen):
     def _members(self) -> Members:
         return Members([self._template], Labels("member", 1), varies=True)
 
-    @property
+    @cached_property
     def _indptr(self) -> np.ndarray:
         return self._template._stages[0].dynamics.indptr.astype(np.int64)
 
@@ -209,6 +216,21 @@ class DirichletMDP(Frozen):
             for data, cost in zip(shares, costs, strict=True)
         )
         return self._template._with(_stages=tuple(stages), pairs=self._template.pairs)
+
+    def _process(self, weights: Floats) -> tuple[Process, Floats]:
+        """The process and the costs of `_model`, which is slow to build for one solve."""
+        template, stage = self._template, self._template._stages[0]
+        if stage.paid is not None or template.terminal_values.any() or len(weights) == 1:
+            return (model := self._model(weights)).process(), model.charges()[0]
+        stack = Stack(stage.dynamics, self._shares(weights))
+        return FiniteHorizon(stack, template.initial.copy(), template.discount), template.charges()[
+            0
+        ]
+
+    def _best_policy(self, weights: Floats) -> Policy:
+        process, cost = self._process(weights)
+        found = process.optimise(cost, 0.0, Accuracy())
+        return Policy._on_pairs(self._template.pairs, found.policy, self._template._idle)
 
     def _informing(self, model: MDP) -> MDP:
         """What a step would tell about its own row, and the variance form of that."""

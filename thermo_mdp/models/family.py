@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermo_mdp.arrays import Frozen, as_distributions, as_floats, as_generator, check_size
+from thermo_mdp.arrays import Frozen, as_distributions, as_floats, as_generator, check_size, drawn
 from thermo_mdp.errors import ImpossibleDataError, ModelError, UndefinedError
 from thermo_mdp.estimate import Estimate
 from thermo_mdp.models.gain import policy_gain
@@ -298,8 +298,7 @@ class ModelFamily(Frozen):
         return self._with(_log_weights=log_weights, _weights=weights, _steps=steps)
 
     def _draw(self, rng: np.random.Generator) -> int:
-        sums = self._weights.cumsum()
-        return int(sums.searchsorted(rng.random() * sums[-1], "right"))
+        return int(drawn(self._weights, rng.random()))
 
     def _informing(self, model: MDP) -> MDP:
         """A model like the members, which also knows what this belief would learn from a step."""

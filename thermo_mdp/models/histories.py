@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import as_count, as_generator
+from thermo_mdp.arrays import as_count, as_generator, drawn
 from thermo_mdp.errors import ModelError
 from thermo_mdp.estimate import Estimate
 from thermo_mdp.models.filters import Filters, check_like
@@ -117,8 +117,7 @@ class Walk:
             if len(rows) * max(before.filters[0].size, chances[0].size) > room:
                 return None
         else:
-            sums, rows = mixed.cumsum(axis=1), np.arange(len(mixed))
-            seen = (sums <= rng.random((len(sums), 1)) * sums[:, -1:]).sum(axis=1)
+            rows, seen = np.arange(len(mixed)), drawn(mixed, rng.random(len(mixed)))
         before, chance = _taken(before, rows), mixed[rows, seen]
         filters, likelihood = arrays.step(before.filters, action, seen)
         return _Histories(

@@ -19,7 +19,7 @@ from thermo_solvers.dynamics import Dynamics, spread
 from thermo_solvers.kernels import EPSILON, Floats, pointers
 from thermo_solvers.learning.plans import ENDED, Choices, Plan, choices_of
 from thermo_solvers.learning.tables import Tables, mean_model
-from thermo_solvers.minima import hard_minima
+from thermo_solvers.minima import cheapest
 
 
 class Members:
@@ -88,9 +88,7 @@ class Members:
 
     def cheapest(self, cost: Floats) -> Floats:
         """The policy that takes the first pair with the least cost, on the pairs of all stages."""
-        first, policy = self.template.pairs.first, np.array(cost)
-        hard_minima(first, 0, len(first) - 1, policy, np.empty(len(first) - 1))
-        return policy
+        return cheapest(self.template.pairs.first, cost)
 
     def plans(self, policy: Any) -> list[tuple[float, Plan]]:
         """Each component of a policy, in any form that `evaluate` takes, with its weight."""

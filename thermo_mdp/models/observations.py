@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thermo_mdp.arrays import MOST_DENSE_ENTRIES, check_size
+from thermo_mdp.arrays import MOST_DENSE_ENTRIES, check_size, distinct
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models.stage import Stage
 from thermo_mdp.policies.labels import Labels
@@ -42,7 +42,7 @@ class Observations:
             outcomes = Labels("outcome", model.outcomes.probabilities.shape[2])
         branches = [_branches(each, depth) for each in models]
         own_keys = [pair * outcomes.size + outcome for pair, outcome, *_ in branches]
-        keys = np.unique(np.concatenate(own_keys))
+        keys = distinct(np.concatenate(own_keys))
         what = "The number of possible outcomes, times the number of members,"
         check_size(len(keys) * len(models), MOST_DENSE_ENTRIES // 2, what, "Use fewer members.")
         likelihood, costs = np.zeros((2, len(keys), len(models)))
@@ -70,6 +70,13 @@ class Observations:
         """The range of a state's pairs."""
         node = stage * self.tables.state_stride + state
         return self.pairs.first.item(node), self.pairs.first.item(node + 1)
+
+    def check_running(self, stage: int, state: int) -> None:
+        low, high = self.span(stage, state)
+        if low == high:
+            raise ModelError(
+                f"{self.pairs.states.describe(state)} is terminal: the episode is over."
+            )
 
     def pair(self, stage: int, state: int, action: int) -> int:
         low, high = self.span(stage, state)
@@ -153,9 +160,9 @@ def _moves(indptr: Indices, successor: Indices, likelihood: Floats, n_states: in
     if (keys[1:] > keys[:-1]).all():
         return Moves(indptr, successor, likelihood)
     order = np.argsort(keys, kind="stable")
-    distinct, starts = np.unique(keys[order], return_index=True)
+    merged_keys, starts = np.unique(keys[order], return_index=True)
     merged = np.add.reduceat(likelihood[order], starts)
-    return Moves(pointers(np.bincount(distinct // n_states)), successor[order[starts]], merged)
+    return Moves(pointers(np.bincount(merged_keys // n_states)), successor[order[starts]], merged)
 
 
 def _tables(

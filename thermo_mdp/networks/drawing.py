@@ -32,21 +32,23 @@ def draw(nodes: dict[Hashable, Node], ax: Any) -> Any:
     edges = [(parent, name) for name, node in nodes.items() for parent in node.parents]
     graph = nx.DiGraph(edges)
     graph.add_nodes_from(nodes)
+    taken = set(places.values())
 
     def passes_a_node(edge: tuple[Hashable, Hashable]) -> bool:
         (left, lane), (right, other) = places[edge[0]], places[edge[1]]
-        return lane == other and any(left < x < right and y == lane for x, y in places.values())
+        return lane == other and any((x, lane) in taken for x in range(left + 1, right))
 
     for bend in (False, True):
         own = [edge for edge in edges if passes_a_node(edge) == bend]
         nx.draw_networkx_edges(
             graph, places, own, ax=ax, node_size=620, connectionstyle=f"arc3,rad={0.3 * bend}"
         )
+    if places:
+        across, down = zip(*places.values(), strict=True)
+        styles = ["--" if node.table is None else "-" for node in nodes.values()]
+        outline = {"edgecolors": [f"C{-y}" for y in down], "linestyle": styles, "linewidths": 1.5}
+        ax.scatter(across, down, 560, "white", zorder=2, **outline)
     for name, (x, y) in places.items():
-        style = "-" if nodes[name].table is not None else "--"
-        ax.scatter(
-            x, y, 560, "white", edgecolors=f"C{-y}", linestyle=style, linewidths=1.5, zorder=2
-        )
         ax.text(x, y, str(name), ha="center", va="center", size=9, parse_math=False, zorder=3)
     ax.set(
         xlim=(-0.7, width - 0.3), ylim=(0.5 - max(len(lanes), 1), 0.5), xticks=[], frame_on=False

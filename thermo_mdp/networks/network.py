@@ -1,6 +1,5 @@
 """A Bayesian network whose nodes have roles."""
 
-import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from thermo_mdp.networks.accounting import (
     Thermodynamics,
 )
 from thermo_mdp.networks.joint import Entropies, Joint, Node, Sampling
+from thermo_mdp.networks.screening import Screen
 from thermo_solvers.kernels import Floats
 
 Names = Iterable[Hashable] | Hashable
@@ -132,10 +132,13 @@ class CausalNetwork:
 
     def transfer_entropy(self, source: Names, target: Names, **sampling: Any) -> Estimate:
         """The sum over k of I(target[k]; source[:k] | target[:k]), for two series of nodes."""
-        sources, targets, sums = self._known(source), self._known(target), []
+        sources, targets = self._known(source), self._known(target)
+        sums: Entropies = [(1, targets)]
+        screen = Screen(self._joint.nodes)
         for step, own in enumerate(targets):
-            for weight, given in ((1, targets[:step]), (-1, targets[:step] + sources[:step])):
-                sums += [(weight * sign, names) for sign, names in self._given([(1, [own])], given)]
+            given = screen.boundary([own])
+            sums += [(-1, [own, *given]), (1, given)]
+            screen.know([own, *sources[step : step + 1]])
         return self._joint.measure([sums], Sampling(**sampling))[0].at_least(0)
 
     def information_sets(self) -> dict[str, Any]:
@@ -167,9 +170,8 @@ class CausalNetwork:
 
         That has the axes of the node's own, with the places of the two system states swapped.
         """
-        joint = copy.copy(self._joint)
-        joint.nodes = dict(joint.nodes)  # fields are computed later, when more may have been added
-        return EntropyProduction(Chain(joint), backward)
+        # Its fields are computed later, when more nodes may have been added.
+        return EntropyProduction(Chain(self._joint.copy()), backward)
 
     def thermodynamics(
         self, energies: Mapping[Any, ArrayLike], *, start: ArrayLike, end: ArrayLike,
@@ -242,17 +244,13 @@ class CausalNetwork:
             raise ModelError(f"There is no node {name!r}. The first are {self.nodes[:5]}.")
         return self._joint.nodes[name]
 
-    def _given(self, entropies: Entropies, given: list[Hashable]) -> Entropies:
-        asked = [name for _, names in entropies for name in names]
-        given = self._joint.boundary(asked, given) if given else given
-        return [
-            *((w, [*names, *given]) for w, names in entropies),
-            (-sum(w for w, _ in entropies), given),
-        ]
-
     def _measure(
         self, entropies: Entropies, given: list[Hashable], sampling: dict[str, Any]
     ) -> Estimate:
-        return self._joint.measure([self._given(entropies, given)], Sampling(**sampling))[
-            0
-        ].at_least(0)
+        if given:
+            screen = Screen(self._joint.nodes)
+            screen.know(given)
+            given = screen.boundary(name for _, names in entropies for name in names)
+        sums: Entropies = [(weight, [*names, *given]) for weight, names in entropies]
+        sums.append((-sum(weight for weight, _ in entropies), given))
+        return self._joint.measure([sums], Sampling(**sampling))[0].at_least(0)

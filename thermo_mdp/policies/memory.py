@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermo_mdp.arrays import as_distributions, as_floats, as_generator, check_dense
+from thermo_mdp.arrays import as_distributions, as_floats, as_generator, check_dense, drawn
 from thermo_mdp.errors import ModelError, UndefinedError
 from thermo_mdp.policies.labels import Labels, adopted, aligned
 from thermo_mdp.policies.pairs import Pairs
@@ -109,7 +109,7 @@ class MemoryPolicy(Policy):
         self, state: Hashable, stage: int = 0, *, seed: Seed = None, history: Sequence[Any] = ()
     ) -> Any:
         row = self.probabilities(state, stage, history)
-        return self._axes[2].names[as_generator(seed).choice(len(row), p=row)]
+        return self._axes[2].names[drawn(row, as_generator(seed).random())]
 
     def most_likely(self) -> Integers:
         return np.asarray(self._table.argmax(axis=3).reshape(self.shape[:-1]))

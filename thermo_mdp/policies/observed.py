@@ -38,13 +38,11 @@ class Observed:
 
     def indices(self, labels: Labels) -> Integers:
         """Of each row's state, action or stage."""
-        import pandas as pd
-
         name = labels.kind if labels.kind in COLUMNS else "action"
-        codes, keys = pd.factorize(label_column(self._frame, name).to_numpy())
-        found = [_find(labels, key) for key in keys.tolist()]
+        codes, keys = label_column(self._frame, name)
+        found = [_find(labels, key) for key in keys]
         for code in (code for code, index in enumerate(found) if index is None):
-            found[code] = labels.index(keys.tolist()[code], self.describe((codes == code).argmax()))
+            found[code] = labels.index(keys[code], self.describe((codes == code).argmax()))
         return np.asarray(np.array(found, np.int64)[codes])
 
     def stages(self, pairs: Pairs) -> Integers:

@@ -1,22 +1,32 @@
 """The policy interface, for tables of probabilities and mixtures of them."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermo_mdp.arrays import Frozen, as_count, as_distributions, as_floats, as_generator, as_number
+from thermo_mdp.arrays import (
+    Frozen,
+    as_count,
+    as_distributions,
+    as_floats,
+    as_generator,
+    as_number,
+    drawn,
+)
 from thermo_mdp.errors import ModelError, UndefinedError
 from thermo_mdp.policies.labels import Labels, adopted, aligned
 from thermo_mdp.policies.observed import Observed
 from thermo_mdp.policies.pairs import Pairs
 from thermo_solvers.dynamics import normalised, uniform
 from thermo_solvers.kernels import Floats, Indices, Integers
+from thermo_solvers.minima import likeliest
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Item = TypeVar("Item")
 Seed = int | np.random.Generator | None
 
 
@@ -135,14 +145,14 @@ class Policy(Frozen):
     def act(self, state: Hashable, stage: int = 0, *, seed: Seed = None) -> Any:
         """Draw an action, and return its label. In a loop, pass one Generator as ``seed``."""
         row = self.probabilities(state, stage)
-        return self._pairs.actions.names[as_generator(seed).choice(len(row), p=row)]
+        return self._pairs.actions.names[drawn(row, as_generator(seed).random())]
 
     def most_likely(self) -> Integers:
         """The index of the likeliest action: (S,) or (T, S)."""
-        nodes, choices, weights = self._entries()
-        order = np.lexsort((-weights, nodes))
-        leaders = order[np.searchsorted(nodes[order], np.arange(len(self._pairs.first) - 1))]
-        return choices[leaders].reshape(self.shape[:-1])
+        pairs, (idle, placeholders) = self._pairs, self._placeholders()
+        result = likeliest(pairs.first, pairs.choices, self._weights)
+        result[idle] = placeholders
+        return result.reshape(self.shape[:-1])
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each action with positive probability."""
@@ -221,9 +231,7 @@ class MixturePolicy(Policy):
 
     def draw(self, seed: Seed = None) -> Policy:
         """The policy to follow for one run."""
-        shares, policies = zip(*self._components, strict=True)
-        chosen: Policy = policies[as_generator(seed).choice(len(shares), p=shares)]
-        return chosen
+        return one_of(self._components, as_generator(seed))
 
     @property
     def _weights(self) -> NoReturn:  # type: ignore[override]
@@ -237,6 +245,12 @@ class MixturePolicy(Policy):
     def __repr__(self) -> str:
         shares = [str(round(share, 6)) for share, _ in self._components]
         return f"MixturePolicy(weights=[{', '.join(shares[:8] + ['...'] * (len(shares) > 8))}])"
+
+
+def one_of(weighted: Sequence[tuple[float, Item]], rng: np.random.Generator) -> Item:
+    if len(weighted) == 1:
+        return weighted[0][1]
+    return weighted[int(drawn(np.array([share for share, _ in weighted]), rng.random()))][1]
 
 
 def renumbering(own: Labels, other: Labels) -> Integers:

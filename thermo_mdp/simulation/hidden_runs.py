@@ -13,6 +13,7 @@ import numpy as np
 
 from thermo_mdp.agents import Agent, FixedPolicy, Oracle
 from thermo_mdp.agents.hidden import Tracker
+from thermo_mdp.arrays import drawn
 from thermo_mdp.errors import ImpossibleDataError, ModelError
 from thermo_mdp.models import POMDP, POMDPFamily
 from thermo_mdp.models.filters import Filters, check_like
@@ -92,8 +93,8 @@ class HiddenStudy(Study):
 
     def _seen(self, world: World, record: Record, noise: Floats, episode: int, stage: int) -> int:
         action = record.pairs[episode, stage] % self.family.n_actions
-        sums = self.arrays.sights[world.member, action, record.states[episode, stage + 1]].cumsum()
-        return int(sums.searchsorted(noise[episode, stage] * sums[-1], "right"))
+        chances = self.arrays.sights[world.member, action, record.states[episode, stage + 1]]
+        return int(drawn(chances, noise[episode, stage]))
 
     def _scores(self, run: int, world: World, record: Record) -> tuple[Floats, Floats]:
         model, noise = self.arrays.models[world.member], self._noise(run)

@@ -16,6 +16,7 @@ from thermo_mdp.models.observations import check_alike
 from thermo_mdp.policies.labels import Labels, aligned
 from thermo_mdp.simulation.runs import NOISE, TRUTHS, Study, agent_stream, stream
 from thermo_mdp.simulation.truths import Truths
+from thermo_solvers.dynamics import owners
 from thermo_solvers.kernels import Floats
 from thermo_solvers.learning.episodes import Record, World, score
 
@@ -55,7 +56,8 @@ class DirichletStudy(Study):
         from scipy.special import digamma, gammaln
 
         prior, counts, result = self.family, self.family._counts.copy(), np.zeros(len(record.pairs))
-        indptr, choices = prior._indptr, prior._template.pairs.choices
+        choices, rows = prior._template.pairs.choices, owners(prior._indptr)
+        totals = prior._totals(counts)
         for episode, (states, pairs) in enumerate(
             zip(record.states.tolist(), record.pairs, strict=True)
         ):
@@ -65,23 +67,14 @@ class DirichletStudy(Study):
             except ImpossibleDataError:
                 result[episode] = np.nan
                 continue
-            seen, added = np.unique(
-                np.reshape(places, (-1, 2)).astype(int), axis=0, return_counts=True
-            )
-            rows = np.column_stack([seen[:, 0], np.searchsorted(indptr, seen[:, 1], "right") - 1])
-            rows, owner = np.unique(rows, axis=0, return_inverse=True)
-            totals = np.array(
-                [counts[layer, indptr[row] : indptr[row + 1]].sum() for layer, row in rows]
-            )
-            for sign, before, more in (
-                (1, counts[tuple(seen.T)], added),
-                (-1, totals, np.bincount(owner.ravel(), added)),
-            ):
-                after = before + more
+            layers, moves = np.array(places, int).reshape(-1, 2).T
+            for sign, table, columns in ((1, counts, moves), (-1, totals, rows[moves])):
+                seen, added = np.unique(layers * table.shape[1] + columns, return_counts=True)
+                before = table.flat[seen]
+                after = table.flat[seen] = before + added
                 result[episode] += (
-                    sign * (gammaln(before) - gammaln(after) + more * digamma(after)).sum()
+                    sign * (gammaln(before) - gammaln(after) + added * digamma(after)).sum()
                 )
-            counts[tuple(seen.T)] += added
         return result
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from thermo_mdp.agents import Agent, BayesOptimal, Oracle
-from thermo_mdp.arrays import as_distributions, as_floats
+from thermo_mdp.arrays import as_distributions, as_floats, drawn
 from thermo_mdp.errors import AgentError, ModelError
 from thermo_mdp.models import ModelFamily
 from thermo_mdp.simulation.measures import Measures
@@ -45,8 +45,7 @@ class Study:
         """Gives the run, its (agents, metrics and measures, episodes), and each agent's seconds."""
         members = self.family._members
         noise = stream(self.seed, NOISE, run).random((self.episodes, members.horizon + 1))
-        sums = members.template.initial.cumsum()
-        starts = sums.searchsorted(noise[:, -1] * sums[-1], "right")
+        starts = drawn(members.template.initial, noise[:, -1])
         world, rows, seconds = self.truths.world(run, noise), [], []
         for name in self.agents:
             started, record = time.perf_counter(), self._new_record(starts)

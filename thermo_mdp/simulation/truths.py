@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from thermo_mdp.arrays import drawn
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import MDP, ModelFamily
 from thermo_mdp.models.members import Members
@@ -63,8 +64,8 @@ def _stratified(weights: Floats, runs: int, rng: np.random.Generator) -> Integer
 
     A single offset for all slices would fall in step with a grid of members.
     """
-    sums, points = weights.cumsum(), (np.arange(runs) + rng.random(runs)) / runs
-    return rng.permutation(sums.searchsorted(np.minimum(points, 1 - 1e-15) * sums[-1], "right"))
+    points = np.minimum((np.arange(runs) + rng.random(runs)) / runs, 1 - 1e-15)
+    return np.asarray(rng.permutation(drawn(weights, points)))
 
 
 def _place_among(model: MDP, members: Members) -> int | None:

@@ -13,7 +13,7 @@ from thermo_mdp.policies.pairs import Pairs
 from thermo_mdp.terms.callbacks import TINY, Callback
 from thermo_solvers.dynamics import normalised, owners, pairs_of, spread, state_sums, uniform
 from thermo_solvers.kernels import EPSILON, Floats, Indices, Integers
-from thermo_solvers.minima import hard_minima
+from thermo_solvers.minima import cheapest
 
 SAMPLED_PAIRS = 1500
 STEEPEST = 1e150
@@ -105,8 +105,7 @@ class Rows(ABC):
         """At an infinite sharpness it is nearly sure. Nodes where it overflows get the centre."""
         mass = rng.random(len(self.origin)) + 1e-3
         if sharpness == np.inf:
-            hard_minima(self.first, 0, len(self.first) - 1, mass, np.empty(len(self.first) - 1))
-            mass += 1e-3 * self.centre
+            mass = cheapest(self.first, mass) + 1e-3 * self.centre
         elif sharpness != 1:
             mass **= sharpness
         policy = normalised(self.first, mass, mass)

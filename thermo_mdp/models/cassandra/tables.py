@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from thermo_mdp.arrays import check_size
+from thermo_mdp.arrays import check_size, distinct
 from thermo_solvers.kernels import Floats, Integers
 
 ANY = -1
@@ -47,7 +47,7 @@ class Table:
             for axis in free if len(own) else ():
                 own = (own[:, None] + np.arange(self.shape[axis]) * self._stride(axis)).ravel()
             keys.append(own)
-        return list(np.unravel_index(np.unique(np.concatenate(keys)), self.shape))
+        return list(np.unravel_index(distinct(np.concatenate(keys)), self.shape))
 
     def uses(self, axis: int) -> bool:
         return any(axis in axes for axes in self._patterns)

@@ -20,12 +20,16 @@ def from_branches(
     from scipy.sparse import csr_array
 
     check_dense(shape, "the table of states and actions", "Reuse action labels across states.")
-    size, order = shape[0] * shape[1], np.argsort(rows, kind="stable")
+    size, is_sorted = shape[0] * shape[1], (rows[1:] >= rows[:-1]).all()
+    order = slice(None) if is_sorted else np.argsort(rows, kind="stable")
     counts = np.bincount(rows, minlength=size)
     parts = probabilities[order], successors[order], pointers(counts).astype(np.int64)
-    weights = np.where(np.isfinite(probabilities) & (probabilities > 0), probabilities, 0.0)
+    weights, shares = probabilities, payoffs
+    if not 0 < probabilities.min(initial=1.0) <= probabilities.max(initial=1.0) < np.inf:
+        weights = np.where(np.isfinite(probabilities) & (probabilities > 0), probabilities, 0.0)
+        shares = np.where(weights > 0, payoffs, 0.0)
     totals = np.bincount(rows, weights, size)
-    paid = np.bincount(rows, weights * np.where(weights > 0, payoffs, 0.0), size)
+    paid = np.bincount(rows, weights * shares, size)
     expected = np.divide(paid, totals, out=np.zeros(size), where=totals > 0)
     transitions = csr_array(parts, shape=(size, shape[0]))
     return transitions, expected.reshape(shape), (counts > 0).reshape(shape)

@@ -23,12 +23,11 @@ def read_frame(frame: Any, **options: Any) -> dict[str, Any]:
     if len(frame.columns) != len(COLUMNS) + 1:
         raise wrong_columns(given, summary)
     payoff = frame.columns[-1]
-    both = pd.concat([label_column(frame, "state"), label_column(frame, "next_state")])
-    states, codes = _encode(both, "state", options.pop("states", None))
-    actions, choices = _encode(
-        label_column(frame, "action"), "action", options.pop("actions", None)
+    states, (origins, successors) = _encode(
+        frame, ["state", "next_state"], options.pop("states", None)
     )
-    rows, successors = codes[: len(frame)] * actions.size + choices, codes[len(frame) :]
+    actions, (choices,) = _encode(frame, ["action"], options.pop("actions", None))
+    rows = origins * actions.size + choices
     branches = rows, successors, number_column(frame, "probability"), number_column(frame, payoff)
     transitions, expected, present = from_branches((states.size, actions.size), *branches)
     return {
@@ -41,12 +40,10 @@ def read_frame(frame: Any, **options: Any) -> dict[str, Any]:
     }
 
 
-def _encode(column: Any, kind: str, given: Any) -> tuple[Labels, Integers]:
-    import pandas as pd
-
-    codes, found = pd.factorize(column.to_numpy())
-    names = found.tolist()
-    if column.dtype.kind == "O":
+def _encode(frame: Any, columns: list[str], given: Any) -> tuple[Labels, list[Integers]]:
+    kind, found = columns[0], [label_column(frame, each) for each in columns]
+    names = [name for _, own in found for name in own]
+    if any(frame[each].dtype.kind == "O" for each in columns):
         # One word in a file's column makes its numbers text, while the other column's stay numbers.
         numbers = {str(name): name for name in names if isinstance(name, int | float)}
         names = [numbers.get(name, name) for name in names]
@@ -59,4 +56,5 @@ def _encode(column: Any, kind: str, given: Any) -> tuple[Labels, Integers]:
     positions = {name: index for index, name in enumerate(labels.names)}
     if missing := [name for name in names if name not in positions]:
         raise ModelError(f"The table has the {kind} {missing[0]!r}, which {kind}s= does not list.")
-    return labels, np.array([positions[name] for name in names])[codes]
+    places = np.split(np.array([positions[name] for name in names]), [len(found[0][1])])
+    return labels, [own[codes] for own, (codes, _) in zip(places, found, strict=False)]
