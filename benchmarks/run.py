@@ -24,5 +24,7 @@ for script in (
     "hidden.py",
     "bandits.py",
     "width.py",
+    "features.py",
+    "stopping.py",
 ):
     subprocess.run([sys.executable, Path(__file__).with_name(script)], check=True)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+from scipy.sparse.linalg import MatrixRankWarning
 
 import thermo_mdp as tm
 from baselines import OutOfTimeError
@@ -14,7 +15,7 @@ from harness import growth, header, quickest, row, timed
 from planning_script import Script, chi_square, greedy, soft
 from shapes import MODELS
 
-LONGEST_SCRIPT = 5.0
+LONGEST_SCRIPT = 3.0
 
 
 def priced(charge, choose=None):
@@ -33,7 +34,7 @@ def half_the_information(model):
 
 
 def linear_limit(model):
-    """The first half of the actions are used halfway from the optimum's share to the least."""
+    """The odd actions are used halfway from the optimum's share to the least."""
     use = tm.Expected(np.ones((model.n_states, 1)) * (np.arange(model.n_actions) % 2))
     ends = {0: tm.Minimize(tm.Cost()), 1: tm.Minimize(use + 1e-9 * tm.Cost())}
     limit = use <= tm.evaluate(model, ends, [use]).iloc[:, 0].mean()
@@ -80,6 +81,7 @@ def measure(problem, script, methods):
 
 
 def main(size, only=""):
+    warnings.simplefilter("ignore", MatrixRankWarning)
     warnings.simplefilter("ignore", tm.InaccurateWarning)
     print(f"\nMilliseconds at a size of {size:,} and at ten times that, with the speed-up at each.")
     for programs in (RACED, UNRACED):

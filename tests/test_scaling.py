@@ -96,3 +96,38 @@ def test_kernels_run_where_nothing_can_be_cached():
     namespace = {}
     exec("def double(x):\n    return 2 * x", namespace)  # with no file, numba has no cache folder
     assert kernel(namespace["double"])(2) == 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
+def test_ctrl_c_stops_solvers_that_would_run_for_hours():
+    script = """
+import os, signal, threading, time
+import thermo_mdp as tm
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+problem = tm.Problem(tm.scenarios.garnet(60), tm.Minimize(tm.Cost() + tm.PolicyKL()))
+for method, options in {
+    "scs": {"eps_abs": 1e-30, "eps_rel": 1e-30, "max_iters": 10**9},
+    "clarabel": {"max_step_fraction": 1e-6, "min_terminate_step_length": 0.0, "max_iter": 10**9},
+}.items():
+    problem.solve(method)
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        problem.solve(method, **options)
+    except KeyboardInterrupt:
+        print("stopped")
+while threading.active_count() > 1:
+    time.sleep(0.01)
+"""
+    command, environment = [sys.executable, "-c", script], os.environ | {"NUMBA_NUM_THREADS": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200, env=environment)
+    assert done.stdout.split().count("stopped") == 2, done.stderr
+
+
+def test_an_enumeration_that_runs_out_of_time_claims_nothing():
+    model = tm.scenarios.garnet(17, actions=2, horizon=1)
+    problem = tm.Problem(model, tm.Minimize(tm.Cost() - tm.TransferEntropy()))
+    with pytest.warns(tm.InaccurateWarning, match="out of time"):
+        hurried = problem.solve(time_limit=1e-9)
+    assert (hurried.status, hurried.gap) == ("inaccurate", np.inf)
+    assert hurried.value >= problem.solve().value

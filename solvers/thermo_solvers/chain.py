@@ -5,7 +5,7 @@ constant mode taken out, then plain BiCGSTAB. Where it does not: preconditioned 
 A chain on a line or a ring goes straight to elimination.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,16 @@ import numpy as np
 from thermo_solvers.backup import Support
 from thermo_solvers.dynamics import Dynamics
 from thermo_solvers.elimination import BandFactors
-from thermo_solvers.kernels import EPSILON, Floats, Indices, in_parallel, inner, kernel, largest
+from thermo_solvers.kernels import (
+    EPSILON,
+    Floats,
+    Indices,
+    in_parallel,
+    inner,
+    interruptibly,
+    kernel,
+    largest,
+)
 from thermo_solvers.krylov import Factors
 from thermo_solvers.products import row_add, row_dot
 from thermo_solvers.workspace import Workspace
@@ -27,6 +36,15 @@ WIDEST_BAND = 8  # up to this, exact elimination takes no longer than a few step
 MOST_REFINEMENTS = 40
 # With fewer entries than this, renumbering costs less than calls into SciPy.
 SMALL_CHAIN = 20_000
+LARGE_CHAIN = 200_000  # states, past which one solve may take seconds
+# Without the symmetric mode, SuperLU undoes this ordering, and can take a hundred times as long.
+SUPERLU = {
+    "permc_spec": "MMD_AT_PLUS_A",
+    "diag_pivot_thresh": 0.0,
+    "relax": 1,
+    "panel_size": 4,
+    "options": {"SymmetricMode": True},
+}
 MANY_ACTIONS = 8
 
 
@@ -46,7 +64,11 @@ class OrderedChain:
     def approximate(self, rhs: Floats, reduction: float, transposed: bool = False) -> Floats:
         if self._band:
             return self._band.solve(rhs, transposed)
-        reduction = max(reduction, 1e-8)  # below that, the recurrences drift
+        # Below 1e-8, the recurrences drift.
+        job = partial(self._iterate, rhs, max(reduction, 1e-8), transposed)
+        return interruptibly(job) if len(rhs) > LARGE_CHAIN else job()
+
+    def _iterate(self, rhs: Floats, reduction: float, transposed: bool) -> Floats:
         if self._lu is None:
             size = largest(rhs) or 1.0  # inner products must not underflow
             for limit in (KRYLOV_STEPS, 20 * KRYLOV_STEPS):
@@ -67,7 +89,7 @@ class OrderedChain:
         matrix = self._ordering.dynamics.under(self._policy.dense(len(self._ordering.pairs)))
         # The nudge keeps pivots positive when the chance of ending is lost in rounding.
         system = (1 + 4 * EPSILON) * eye_array(matrix.shape[0]) - self._discount * matrix
-        return splu(system.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0)
+        return splu(system.tocsc(), **SUPERLU)
 
 
 class Chain:

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache, partial, wraps
 from itertools import pairwise
+from threading import Thread
 from typing import Any, TypeVar, cast
 
 import numba
@@ -95,6 +96,22 @@ def on_threads(function: Callable[[Any], Output], items: Iterable[Any]) -> list[
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def interruptibly(function: Callable[[], Output]) -> Output:
+    """For one long call that releases the GIL. After Ctrl-C it ends in the background."""
+    future = Future[Output]()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    while not wait([future], 0.1).done:  # on Windows, only a wait that ends hears Ctrl-C
+        pass
+    return future.result()
 
 
 @partial(kernel, reorder=True)

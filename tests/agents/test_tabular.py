@@ -178,3 +178,13 @@ def test_payoffs_by_transition_do_not_give_the_kernel_away():
         tm.DirichletMDP.like(model)
     belief = tm.DirichletMDP.like(model, rewards=paid)
     assert tm.Problem(belief, tm.Maximize(tm.Reward())).solve().value == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("options", [{}, {"discount": 0.8, "terminal_states": [2]}])
+@pytest.mark.parametrize("size", [4, 30])
+def test_a_sampled_regret_is_that_of_the_sampled_model(size, options):
+    rng = np.random.default_rng(0)
+    counts, costs = rng.random((5, size, 3, size)), rng.random((size, 3))
+    belief, policy = tm.DirichletMDP(counts, costs=costs, horizon=5, **options), np.ones(size, int)
+    table = tm.evaluate(belief.sample(7), {"own": policy, "best": tm.Minimize(tm.Cost())})["cost"]
+    assert belief.regret(policy, samples=1, seed=7) == pytest.approx(table["own"] - table["best"])

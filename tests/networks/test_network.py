@@ -7,6 +7,7 @@ import pytest
 
 import thermo_mdp as tm
 from network_reference import Brute, random_network
+from thermo_mdp.networks import joint
 
 SEEDS = range(25)
 FAIR = [0.5, 0.5]
@@ -236,3 +237,20 @@ def test_drawing_keeps_lanes_and_names(tmp_path):
     places = {text.get_text(): text.get_position() for text in ax.texts}
     assert places["x1"][1] == places["x2"][1] != places["m0"][1] != places["$a^$"][1]
     assert places["x1"][0] < places["m0"][0] < places["x2"][0]
+
+
+@pytest.mark.parametrize("room", [6, 10_000])
+@pytest.mark.parametrize("seed", range(8))
+def test_summaries_of_the_past_change_no_answer(seed, room, monkeypatch):
+    for name, value in {"LONG_NETWORK": 0, "MOST_IN_SUMMARY": room, "SMALL_JOINT": 1}.items():
+        monkeypatch.setattr(joint, name, value)
+    net, rng = random_network(seed), np.random.default_rng(seed)
+    for extra in range(2):
+        brute = Brute(net)
+        for size in (1, 2, 3, 6):
+            names = rng.permutation(net.nodes[-3 * size :])[:size].tolist()
+            assert net.entropy(names) == pytest.approx(brute.entropy(names), abs=1e-12)
+        sampled = net.entropy(names[:3], samples=4000)
+        assert abs(sampled - brute.entropy(names[:3])) < 5 * sampled.standard_error
+        size = net.marginal(net.nodes[0]).size
+        net.add(f"late{extra}", rng.dirichlet([1, 1], size), net.nodes[:1])

@@ -186,14 +186,19 @@ def by_enumeration(lowered: Lowered, accuracy: Accuracy) -> Solved:
         )
     limit = charged.program.totals[1].functional if charged.program.equality else None
     slack = 1e-12 * (abs(limit.constant) + limit.typical()) if limit else 0.0
-    best = least_vertex(process, _Batched(charged), limit, any(charged.program.equality), slack)
+    is_equality = any(charged.program.equality)
+    best, is_complete = least_vertex(
+        process, _Batched(charged), limit, is_equality, slack, accuracy
+    )
     if best is None:
         raise InfeasibleError(f"No policy meets {lowered.statement.constraints[0]!r}.")
     otherwise = np.zeros(len(best))
     otherwise[process.first[:-1][np.diff(process.first) > 0]] = 1.0
     choices = normalised(process.first, best, otherwise)
     local = Local(choices, np.zeros(len(charged.program.equality)), 0.0)
-    answer = judged(search, local, charged.program.measure(choices)[0][0])
+    answer = judged(
+        search, local, charged.program.measure(choices)[0][0] if is_complete else -np.inf
+    )
     return Solved(charged.policy(choices), replace(answer, multipliers=local.multipliers + np.nan))
 
 

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from threading import Event
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -11,7 +12,7 @@ from thermo_mdp.errors import ModelError, SolverError
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.occupancy import limit, state_over
 from thermo_solvers.accuracy import Accuracy
-from thermo_solvers.kernels import Floats
+from thermo_solvers.kernels import Floats, interruptibly
 from thermo_solvers.lagrangian import (
     Answer,
     Column,
@@ -33,6 +34,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "accept_unknown": True,
     },
 }
+SCS_INTERRUPTED = -5  # it catches Ctrl-C itself
 TIME_LIMITS = {"SCS": "time_limit_secs", "CLARABEL": "time_limit", "HIGHS": "time_limit"}
 # Below this share of the mean state's occupancy, the solver's policy is noise and the Bellman
 # policy replaces it. A constraint may hinge on a rare state, so a lower level is tried next.
@@ -115,13 +117,41 @@ def _solve(problem: Any, solver: str, settings: dict[str, Any]) -> float:
         return -np.inf
     verbose = settings.pop("verbose", False)
     data, chain, inverse = problem.get_problem_data(solver, solver_opts=dict(settings))
-    raw = chain.solve_via_data(problem, data, verbose=verbose, solver_opts=settings)
+    if solver == "CLARABEL":
+        raw = _by_clarabel(data, chain.solver.parse_solver_opts(verbose, settings))
+    else:
+        raw = chain.solve_via_data(problem, data, verbose=verbose, solver_opts=settings)
+        if raw["info"]["status_val"] == SCS_INTERRUPTED:
+            raise KeyboardInterrupt
     problem.unpack_results(raw, chain, inverse)
     x, y = (raw["x"], raw["y"]) if solver == "SCS" else (np.array(raw.x), np.array(raw.z))
     slope = data["c"] + (data["P"] @ x if "P" in data else 0.0)
     residual = np.abs(slope + data["A"].T @ y) @ (np.abs(x) + np.abs(x).mean())
     bound = problem.solution.opt_val - slope @ x - data["b"] @ y - 2 * residual
     return float(bound) if np.isfinite(bound) else -np.inf
+
+
+def _by_clarabel(data: dict[str, Any], settings: Any) -> Any:
+    """As CVXPY calls it, but so that Ctrl-C is heard and stops it."""
+    import clarabel
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+    from scipy.sparse import csc_array, triu
+
+    squares = triu(data.get("P", csc_array((len(data["c"]),) * 2)), format="csc")
+    program, over = (
+        (squares, data["c"], data["A"], data["b"], dims_to_solver_cones(data["dims"])),
+        Event(),
+    )
+
+    def solve() -> Any:
+        solver = clarabel.DefaultSolver(*program, settings)
+        solver.set_termination_callback(lambda _: over.is_set())
+        return solver.solve()
+
+    try:
+        return interruptibly(solve)
+    finally:
+        over.set()
 
 
 def _time_limit(solver: str, accuracy: Accuracy) -> dict[str, float]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.finite import FiniteHorizon
 from thermo_solvers.functional import Functional
 from thermo_solvers.kernels import Floats, Integers
@@ -25,9 +26,9 @@ def free_nodes(process: FiniteHorizon) -> tuple[Integers, Integers]:
 
 def least_vertex(
     process: FiniteHorizon, objective: Callable[[Floats], Floats], limit: Functional | None,
-    is_equality: bool, tolerance: float,
-) -> Floats | None:  # fmt: skip
-    """The best occupancy. ``objective`` takes one in each column."""
+    is_equality: bool, tolerance: float, accuracy: Accuracy,
+) -> tuple[Floats | None, bool]:  # fmt: skip
+    """The best occupancy, and whether all were tried. ``objective`` takes one in each column."""
     nodes, counts = free_nodes(process)
     strides = np.cumprod(np.append(1, counts))
     size = max(ENTRIES_PER_BATCH // max(int(process.first[-1]), len(process.initial)), 1)
@@ -56,6 +57,8 @@ def least_vertex(
 
     excess = np.zeros(strides[-1])
     for numbers in batches:
+        if accuracy.expired and best[1] is not None:
+            return best[1], False
         own = occupancies(numbers)
         if limit is not None:
             excess[numbers] = np.einsum("p,pn->n", limit.cost, own) + limit.constant
@@ -63,6 +66,8 @@ def least_vertex(
     for stride, count in zip(strides, counts if limit else (), strict=False):
         for shift in range(1, count):
             for numbers in batches:
+                if accuracy.expired and best[1] is not None:
+                    return best[1], False
                 numbers = numbers[numbers // stride % count + shift < count]
                 numbers = numbers[excess[numbers] * excess[numbers + shift * stride] < 0]
                 near, far = excess[numbers], excess[numbers + shift * stride]
@@ -71,4 +76,4 @@ def least_vertex(
                     (1 - share) * occupancies(numbers)
                     + share * occupancies(numbers + shift * stride)
                 )
-    return best[1]
+    return best[1], True
