@@ -32,7 +32,6 @@ STALLED = 0.55
 PLAIN_KRYLOV_STEPS, KRYLOV_STEPS = 30, 60
 # LU takes about width ** 3 operations; beyond this width BiCGSTAB is simply given longer.
 WIDEST_FOR_LU = 2500
-WIDEST_BAND = 8  # up to this, exact elimination takes no longer than a few steps of BiCGSTAB
 MOST_REFINEMENTS = 40
 # With fewer entries than this, renumbering costs less than calls into SciPy.
 SMALL_CHAIN = 20_000
@@ -56,7 +55,7 @@ class OrderedChain:
         ordering = self._ordering
         self._lu: Any = None
         self._band: BandFactors | None = None
-        if ordering.width <= WIDEST_BAND and ordering.reach <= WIDEST_BAND:
+        if ordering.is_banded:
             self._band = BandFactors(policy.rows, policy.weights, discount, ordering.reach)
         else:
             self._factors = Factors(workspace.pattern, policy, discount)

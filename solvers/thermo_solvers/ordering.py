@@ -11,6 +11,8 @@ from thermo_solvers.graph import Graph
 from thermo_solvers.kernels import Floats, Indices, Integers, kernel, pointers, signed
 from thermo_solvers.products import row_dot
 
+WIDEST_BAND = 16  # up to this, exact elimination takes no longer than a few steps of BiCGSTAB
+
 
 class Ordering:
     """The dynamics renumbered breadth-first, backwards from the terminal states.
@@ -46,6 +48,10 @@ class Ordering:
     def reach(self) -> int:
         """The most places that a move goes."""
         return _reach(*self.dynamics.arrays[:3])
+
+    @property
+    def is_banded(self) -> bool:
+        return self.width <= WIDEST_BAND and self.reach <= WIDEST_BAND
 
     @cached_property
     def slips(self) -> tuple[Floats, Floats]:

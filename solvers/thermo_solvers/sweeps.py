@@ -58,13 +58,14 @@ class Sweeper:
         Where the best moves all lead towards the end, this alone solves the problem.
         """
         front, fronts = 0, [0] * WINDOW
+        grace = WINDOW if self._ordering.is_banded else GRACE  # where Newton's steps are cheap
         for count in range(MOST_SWEEPS):
             front = self.sweep(
                 values, start=max(front - 2 * self._ordering.width, 0), settled=settled
             )
             fronts.append(front)
             gained = (front - fronts[-WINDOW - 1]) / WINDOW
-            if front == len(values) or (count >= GRACE and gained < LEAST_GAIN * len(values)):
+            if front == len(values) or (count >= grace and gained < LEAST_GAIN * len(values)):
                 return
 
 

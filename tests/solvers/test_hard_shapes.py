@@ -181,3 +181,12 @@ def test_a_ratio_whose_first_prices_make_runs_too_long_to_evaluate():
     )
     problem = tm.Problem(model, tm.Minimize(ratio))
     assert problem.solve().value == pytest.approx(problem.to_cvxpy()[0].solve("CLARABEL"), rel=1e-4)
+
+
+def test_a_queues_gain_does_not_depend_on_lengths_that_it_never_reaches():
+    gains = []
+    for size in (100, 20_000):
+        moves = line(size, [[0.2, 0.5, 0.3], [0.4, 0.3, 0.3], [0.6, 0.1, 0.3]])
+        model = tm.MDP(moves, costs=0.1 * np.arange(size)[:, None] + [0, 1, 3], average=True)
+        gains.append(tm.Problem(model, tm.Minimize(tm.Cost())).solve().value)
+    assert gains[1] == pytest.approx(gains[0], rel=1e-9)

@@ -96,6 +96,7 @@ class _Search:
         self._limits = list(lowered.constraints)
         self._calls, self.multipliers = 0, np.zeros(len(self._limits))
         self._affordable, self._too_dear = 0.0, np.inf  # prices of a nat
+        self._latest: tuple[Floats | None, Floats | None] = None, None
         self.rounding = 0.0  # in the latest solve's bound
         if self._gain.constant < 0 or self._gain.cost.min(initial=0.0) < 0:
             self._limits.append(combined([(-1.0, self._gain)]))  # the ratio's domain
@@ -125,16 +126,19 @@ class _Search:
         )
         objective = combined([(on_regret, self._regret), (-on_gain, self._gain)])
         accuracy = Accuracy(relative=ORACLE_RELATIVE, deadline=self._accuracy.deadline)
-        answer = solve_constrained(
-            Lagrangian(lowered.process, objective, self._limits, equality, accuracy)
-        )
+        program = Lagrangian(lowered.process, objective, self._limits, equality, accuracy)
+        program.values, program.occupancy = self._latest
+        answer = solve_constrained(program)
         if on_regret and on_gain and answer.gap == np.inf and not self._is_spent:
             # At this price the best runs are too long to evaluate.
             self._too_dear = on_gain
             return self._oracle(on_regret, on_gain)
+        self._latest = program.values, program.occupancy
         self._affordable = max(self._affordable, on_regret * on_gain)
         self.rounding = min(answer.gap, answer.tolerance)
-        occupancy, self.multipliers = _occupancy(lowered, answer.blend), answer.multipliers
+        occupancy, self.multipliers = program.occupancy, answer.multipliers
+        if self._limits or occupancy is None:
+            occupancy = _occupancy(lowered, answer.blend)
         regret, gain = _total(self._regret, occupancy), _total(self._gain, occupancy)
         return Vertex(_Found(answer, occupancy), regret, gain, answer.gap, price)
 

@@ -39,9 +39,13 @@ def by_bellman(lowered: Lowered, accuracy: Accuracy) -> Answer:
     objective, start = lowered.objective, lowered.start
     found = minimise(lowered.process, objective, accuracy, start.values, start.policy)
     start.values, start.policy = found.values, found.policy
-    is_loose = found.gap > 20 * DEFAULT_RELATIVE * abs(found.value) and accuracy.absolute
-    if is_loose or found.gap > found.tolerance:
+    is_loose = found.gap > 20 * DEFAULT_RELATIVE * abs(found.value)
+    if (is_loose and accuracy.absolute) or found.gap > found.tolerance:
         found = _with_own_values(lowered, found)
+    elif is_loose and lowered.model.average:
+        # Rounding in the biases of distant states widens the bounds, but not the policy's own gain.
+        gain = lowered.process.visits(found.policy).total(objective.per_pair(found.policy))
+        found = replace(found, value=gain) if abs(gain - found.value) <= found.gap else found
     shortfall = over(found.gap, found.tolerance)
     value = found.value + objective.constant
     blend = [(1.0, found.policy)]
