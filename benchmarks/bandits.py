@@ -38,10 +38,8 @@ def by_hand(counts, rewards, best, solver, **options):
     totals = counts.sum(axis=3, keepdims=True)
     means = counts / totals
     gain = (means * (digamma(counts + 1) - digamma(totals + 1) - np.log(means))).sum(axis=3)
-    mass, outflow = (
-        cp.Variable((HORIZON, STATES * ACTIONS), nonneg=True),
-        sp.kron(sp.eye_array(STATES), np.ones((1, ACTIONS))),
-    )
+    mass = cp.Variable((HORIZON, STATES * ACTIONS), nonneg=True)
+    outflow = sp.kron(sp.eye_array(STATES), np.ones((1, ACTIONS)))
     arrivals = [np.ones(STATES)] + [
         means[t].reshape(-1, STATES).T @ mass[t] for t in range(HORIZON - 1)
     ]

@@ -41,10 +41,8 @@ def treasure(door):
     chances, rewards = np.zeros((2, 8, 8, 6))
     following, cells = np.zeros((8, 8, 6), int), np.arange(8)
     following[:] = cells[:, None, None]
-    following[:, 0], following[:, 1] = (
-        (cells[:, None] - 1).clip(0),
-        (cells[:, None] + 1).clip(max=7),
-    )
+    following[:, 0] = (cells[:, None] - 1).clip(0)
+    following[:, 1] = (cells[:, None] + 1).clip(max=7)
     chances[:, :, 0], rewards[7, 2 + door] = 1, 1
     chances[0] = np.where(np.arange(6) == door, 0.7, 0.06)
     return tm.MDP.from_outcomes(chances, following, rewards=rewards, initial=3, horizon=25)

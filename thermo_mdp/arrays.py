@@ -112,6 +112,12 @@ def as_probability(value: Any, what: str) -> float:
     return float(value)
 
 
+def as_level(value: Any) -> float:
+    if not 0 < as_number(value, "level") < 1:
+        raise ModelError(f"level must lie between 0 and 1, such as 0.95, not {value!r}.")
+    return float(value)
+
+
 def as_count(value: Any, what: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ModelError(f"{what} must be a whole number, at least 1, not {value!r}.")

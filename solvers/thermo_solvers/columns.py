@@ -8,7 +8,7 @@ import numpy as np
 
 from thermo_solvers.average import Average
 from thermo_solvers.dynamics import normalised
-from thermo_solvers.lagrangian import Answer, Column, InfeasibleProgramError, Lagrangian
+from thermo_solvers.lagrangian import Answer, Column, InfeasibleProgramError, Lagrangian, violations
 from thermo_solvers.master import Master, Mix
 
 # Prices are drawn this far towards the best so far, which damps their swings.
@@ -37,7 +37,7 @@ class ColumnGeneration:
             # A ray's rates miss the entropy of choosing when to leave. A real policy has it.
             process = self._lagrangian.process
             near = column.policy + 0.3**self._loops * process.uniform_policy()
-            lingering = normalised(process.first, near, near)
+            lingering = normalised(process.first, near)
             self._master.add(self._lagrangian.measure(lingering))
 
     def find_feasible(self) -> bool:
@@ -80,7 +80,7 @@ class ColumnGeneration:
             if (mix := self._best_mix()) is None or lagrangian.accuracy.expired:
                 return
             rates = np.where(np.abs(ray.totals) > 1e-12 * ray.sizes, ray.totals, 0.0)
-            direction = np.sign(rates[1:]) * (lagrangian.violations(rates) > 0)
+            direction = np.sign(rates[1:]) * (violations(rates[1:], lagrangian.equality) > 0)
             if ray.loop and lagrangian.temperatures[0] and rates[0] <= 0 and not direction.any():
                 raise ray.loop
             push = push / 2 + direction * lagrangian.natural * 1.5**round_number

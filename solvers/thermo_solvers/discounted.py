@@ -49,9 +49,8 @@ class Discounted(Stationary):
         state_visits = chain.solve(self.initial, transposed=True, precision=precision, start=start)
         if not self.initial.all():
             # The iterations leave traces where the policy never goes.
-            state_visits = state_visits * (
-                self._ever_reached if policy.all() else self._reached(policy > 0)
-            )
+            reached = self._ever_reached if policy.all() else self._reached(policy > 0)
+            state_visits = state_visits * reached
         return Visits(self._on_pairs(policy, state_visits))
 
     def _reached(self, usable: Mask) -> Mask:

@@ -136,11 +136,13 @@ def state_sums(first: Indices, per_pair: Floats) -> Floats:
     return result
 
 
-def normalised(first: Indices, mass: Floats, otherwise: Floats, least: float = 0.0) -> Floats:
+def normalised(
+    first: Indices, mass: Floats, otherwise: Floats | None = None, least: float = 0.0
+) -> Floats:
     """The policy behind a mass on pairs; ``otherwise`` at states with no more than ``least``."""
     totals = spread(first, state_sums(first, mass))
-    result: Floats = np.divide(mass, totals, out=otherwise.copy(), where=totals > least)
-    return result
+    result = np.array(mass if otherwise is None else otherwise)
+    return np.asarray(np.divide(mass, totals, out=result, where=totals > least))
 
 
 def copy_rows(indptr: Indices, indices: Indices, data: Floats, rows: Integers) -> Csr:

@@ -95,10 +95,8 @@ class FiniteHorizon(Process):
         size = len(self.initial)
         magnitude, reach = _magnitudes(values, size, self.discount, temperature)
         rounding = 2 * reach * max(backup_precision(span.dynamics) for span in self._spans)
-        value, scale = (
-            inner(self.initial, values[:size]),
-            inner(self.initial, np.abs(values[:size])),
-        )
+        value = inner(self.initial, values[:size])
+        scale = inner(self.initial, np.abs(values[:size]))
         tolerance = accuracy.tolerance(scale, rounding, magnitude)
         return Solution(values[:-size], policy, value, rounding, tolerance)
 
@@ -232,11 +230,9 @@ def _flow(
     """Fill in ``count`` stages of the occupancy, and give the mass that is left."""
     width = len(indptr) - 1
     for stage in range(count):
-        landing, chances, own = (
-            np.zeros(len(mass)),
-            policy[stage * width :],
-            occupancy[stage * width :],
-        )
+        landing = np.zeros(len(mass))
+        chances = policy[stage * width :]
+        own = occupancy[stage * width :]
         layer = data[stage % len(data)]
         for state in range(len(mass)):
             for pair in range(first[state], first[state + 1]):
@@ -254,11 +250,9 @@ def _evaluate(arrays: Arrays, policy: Floats, discount: float, values: Floats, q
     first, indptr, indices, data = arrays
     size, width = len(first) - 1, len(indptr) - 1
     for stage in range(len(values) // size - 2, -1, -1):
-        ahead, chances, own = (
-            values[(stage + 1) * size :],
-            policy[stage * width :],
-            q[stage * width :],
-        )
+        ahead = values[(stage + 1) * size :]
+        chances = policy[stage * width :]
+        own = q[stage * width :]
         layer = data[stage % len(data)]
         for state in range(size):
             total = 0.0

@@ -1,9 +1,10 @@
 """A constrained program, its dual function, and the check on any answer to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.functional import Functional, combined
@@ -62,6 +63,25 @@ def over(error: float, tolerance: float) -> float:
     if not (np.isfinite(error) and np.isfinite(tolerance)):
         return np.inf
     return float(error) / float(tolerance) if tolerance else np.inf if error else 0.0
+
+
+def violations(excesses: ArrayLike, equality: ArrayLike) -> Floats:
+    return np.where(equality, np.abs(excesses), np.maximum(excesses, 0))
+
+
+def verdict(
+    totals: Floats, equality: ArrayLike, bound: float, multipliers: Floats, tolerances: Floats,
+    rounding: float = 0.0,
+) -> Answer:  # fmt: skip
+    """What a policy with this objective and these excesses is worth. It has no blend yet."""
+    value, breaches = float(totals[0]), violations(totals[1:], equality)
+    if not np.isfinite(totals).all():
+        return Answer([], value, np.inf, 0.0, np.inf, np.inf, multipliers)
+    # A violation can buy a value below the optimum, at the multiplier's price.
+    bought = float(np.abs(multipliers[breaches > 0]) @ breaches[breaches > 0])
+    gap = max(abs(value - bound), bought) + rounding
+    shortfall, worst = max(map(over, [gap, *breaches], tolerances)), breaches.max(initial=0.0)
+    return Answer([], value, gap, float(tolerances[0]), shortfall, float(worst), multipliers)
 
 
 class InfeasibleProgramError(Exception):
@@ -140,9 +160,6 @@ class Lagrangian:
             result[1:] = np.maximum(np.minimum(result[1:], result[0]), floors[1:])
         return np.asarray(np.maximum(result, 1e-300))
 
-    def violations(self, totals: Floats) -> Floats:
-        return np.where(self.equality, np.abs(totals[1:]), np.maximum(totals[1:], 0))
-
     def answer(self, column: Column) -> Answer:
         """The column's own policy, against its own bound."""
         return self._judged([(1.0, column.policy)], column.totals, column.sizes, column)
@@ -157,16 +174,11 @@ class Lagrangian:
         return self._judged(blend, totals, sizes, dual)
 
     def _judged(self, blend: Blend, totals: Floats, sizes: Floats, dual: Column) -> Answer:
-        violations, value = self.violations(totals), float(totals[0])
-        if not np.isfinite(totals).all():
-            return Answer(blend, value, np.inf, 0.0, np.inf, np.inf, dual.multipliers)
-        # A violation can buy a value below the optimum, at the multiplier's price.
-        bought = float(np.abs(dual.multipliers[violations > 0]) @ violations[violations > 0])
-        gap = max(abs(value - dual.bound), bought) + 1e-14 * float(sizes[0])
-        tolerances = self.tolerances(totals, sizes, dual.slack)
-        shortfall = max(map(over, [gap, *violations], tolerances))
-        violation, tolerance = float(violations.max(initial=0.0)), float(tolerances[0])
-        return Answer(blend, value, gap, tolerance, shortfall, violation, dual.multipliers)
+        with np.errstate(invalid="ignore"):
+            tolerances = self.tolerances(totals, sizes, dual.slack)
+        rounding = 1e-14 * float(sizes[0])
+        answer = verdict(totals, self.equality, dual.bound, dual.multipliers, tolerances, rounding)
+        return replace(answer, blend=blend)
 
     def _totals(self, policy: Floats, visits: Visits) -> tuple[Floats, Floats]:
         if visits.endless is not None or not visits.reliable:

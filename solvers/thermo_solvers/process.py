@@ -131,6 +131,10 @@ class Process(ABC):
         """The total occupancy of some sensible policy."""
         return float(self.visits(self.default_policy()).occupancy.sum())
 
+    def mean_mass(self) -> float:
+        """That of one node; never zero."""
+        return (self.rough_mass() or 1.0) / (int(np.count_nonzero(np.diff(self.first))) or 1)
+
     def recover(self, occupancy: Floats, otherwise: Floats, noise: float = 0.0) -> Blend:
         """A policy with this occupancy. Nodes with no more than ``noise`` follow ``otherwise``."""
         return [(1.0, normalised(self.first, occupancy, otherwise, noise))]

@@ -65,11 +65,9 @@ def test_baselines_and_one_step_lookahead(seed):
 
 
 def test_actions_are_drawn_with_the_stated_chances():
-    family, agent, rng = (
-        tm.scenarios.blind(prior=[0.8, 0.2]),
-        agents.IDPS(lookahead=1),
-        np.random.default_rng(0),
-    )
+    family = tm.scenarios.blind(prior=[0.8, 0.2])
+    agent = agents.IDPS(lookahead=1)
+    rng = np.random.default_rng(0)
     assert first_chances(agent, family) == pytest.approx([0.75, 0, 0.25])
     agent.reset(family, rng)
     assert np.mean([agent.act(0, 0) == 2 for _ in range(4000)]) == pytest.approx(0.25, abs=0.025)
@@ -165,11 +163,9 @@ def test_adaptive_idps_ignores_the_scale_of_rewards(scale):
 def test_adaptive_idps_does_not_pay_for_what_changes_no_decision():
     def build(best, nuisance):
         chances = np.zeros((1, 3, 4))
-        chances[0, :2, :2], chances[0, best, :2], chances[0, 2, nuisance] = (
-            [0.6, 0.4],
-            [0.4, 0.6],
-            1,
-        )
+        chances[0, :2, :2] = [0.6, 0.4]
+        chances[0, best, :2] = [0.4, 0.6]
+        chances[0, 2, nuisance] = 1
         rewards = np.broadcast_to([[0, 1, 0, 0]] * 2 + [[0] * 4], (1, 3, 4))
         return tm.MDP.from_outcomes(chances, np.zeros((1, 3, 4), int), rewards=rewards, horizon=20)
 

@@ -107,10 +107,8 @@ def test_the_linear_posterior_and_its_information():
 def test_the_sparse_posterior_against_every_support(seed):
     rng = np.random.default_rng(seed)
     features = rng.normal(size=(4, 5)) + rng.normal(size=(4, 1))
-    rewards, belief = (
-        features @ [2, 0, 0, -1, 0],
-        tm.SparseLinearBandit(features, 0.3, 1.5, noise=0.4),
-    )
+    rewards = features @ [2, 0, 0, -1, 0]
+    belief = tm.SparseLinearBandit(features, 0.3, 1.5, noise=0.4)
     for arm, reward in enumerate(rewards):
         belief = belief.update(arm, reward)
     supports, logs, means = np.array(list(itertools.product([0, 1], repeat=5))), [], []

@@ -38,10 +38,8 @@ def test_two_beta_arms():
 @pytest.mark.parametrize("seed", range(4))
 def test_vanilla_ids_against_every_policy_and_cvxpy(seed, discount):
     rng = np.random.default_rng(seed)
-    counts, rewards = (
-        rng.exponential(size=(3, 2, 2, 2)) * 10 ** rng.uniform(-1, 2, (3, 2, 2, 1)),
-        rng.random((2, 2)),
-    )
+    counts = rng.exponential(size=(3, 2, 2, 2)) * 10 ** rng.uniform(-1, 2, (3, 2, 2, 1))
+    rewards = rng.random((2, 2))
     belief = tm.DirichletMDP(
         counts, rewards=rewards, horizon=3, layout="state-first", discount=discount
     )
@@ -56,10 +54,8 @@ def test_vanilla_ids_against_every_policy_and_cvxpy(seed, discount):
         mass, value, gain = np.full(2, 0.5), 0.0, 0.0
         for stage, table in enumerate(policy):
             occupancy = mass[:, None] * table
-            value, gain = (
-                value + discount**stage * (occupancy * rewards).sum(),
-                gain + (occupancy * gains[stage]).sum(),
-            )
+            value = value + discount**stage * (occupancy * rewards).sum()
+            gain = gain + (occupancy * gains[stage]).sum()
             mass = np.einsum("sa,san->n", occupancy, means[stage])
         return best - value, gain
 
@@ -138,10 +134,8 @@ def test_the_agents_learn(truth, stages):
 @pytest.mark.parametrize("epsilon", [0, 0.05, 100])
 def test_each_cell_shares_its_members_policies(epsilon):
     family = tm.scenarios.dosing()
-    cells, models = (
-        tm.agents.SurrogateIDS(epsilon).partition(family),
-        dict(zip(family.labels, family.models, strict=True)),
-    )
+    cells = tm.agents.SurrogateIDS(epsilon).partition(family)
+    models = dict(zip(family.labels, family.models, strict=True))
     results = {
         label: tm.Problem(model, tm.Maximize(tm.Reward())).solve()
         for label, model in models.items()

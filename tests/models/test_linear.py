@@ -23,10 +23,8 @@ def test_the_desirability_equation(criterion, method, seed):
     costs, ends = rng.random(6), rng.random(6)
     operator, z = np.exp(-beta * costs)[:, None] * passive, np.exp(-beta * ends)
     if criterion == "finite horizon":
-        options, ahead = (
-            {"horizon": 4, "terminal_values": ends},
-            np.linalg.matrix_power(operator, 3) @ z,
-        )
+        options = {"horizon": 4, "terminal_values": ends}
+        ahead = np.linalg.matrix_power(operator, 3) @ z
         z = operator @ ahead
     elif criterion == "first exit":
         options = {"terminal_states": [5], "terminal_values": ends}
@@ -104,10 +102,8 @@ def test_an_embedding_keeps_each_actions_cost_and_bounds_the_optimum(criterion, 
     case = Case.random(criterion, 3, states=9, actions=3)
     case.costs += 5  # or the relaxation of a first-exit model may profit by never ending
     linear = tm.LinearMDP.embed(case.model(), beta=beta)
-    passive, state_costs = (
-        linear.passive().toarray(),
-        linear.costs.sum(1) / linear.allowed.sum(1).clip(1),
-    )
+    passive = linear.passive().toarray()
+    state_costs = linear.costs.sum(1) / linear.allowed.sum(1).clip(1)
     for state, action in np.argwhere(case.live):
         divergence = rel_entr(case.transitions[state, action], passive[state]).sum()
         assert state_costs[state] + divergence / beta == pytest.approx(case.costs[state, action])

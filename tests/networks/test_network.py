@@ -38,10 +38,8 @@ def test_measures_match_the_full_joint(seed):
             brute.entropy(first + given) - brute.entropy(given), abs=1e-12
         )
         assert not net.d_separated(first, second, given) or information < 1e-12
-    found, parts = (
-        net.information_exchange(),
-        [(brute.joint * each).sum() for each in brute.exchange()],
-    )
+    found = net.information_exchange()
+    parts = [(brute.joint * each).sum() for each in brute.exchange()]
     assert [found.initial, found.transfer, found.final] == pytest.approx(parts, abs=1e-12)
     assert found.theta == pytest.approx(parts[2] - parts[1] - parts[0], abs=1e-12)
     sets = net.information_sets()
@@ -68,10 +66,8 @@ def test_samples_are_unbiased_and_know_their_error():
 
 
 def random_backward(net, seed):
-    rng, system = (
-        np.random.default_rng(seed),
-        [name for name in net.nodes if net.role(name) == "system"],
-    )
+    rng = np.random.default_rng(seed)
+    system = [name for name in net.nodes if net.role(name) == "system"]
     result = {}
     for before, name in pairwise(system):
         shape = net.table(name).swapaxes(net.parents(name).index(before), -1).shape
@@ -156,10 +152,8 @@ def test_long_networks():
     assert net.entropy([f"x{step}" for step in range(61)], exact=True) == pytest.approx(
         np.log(2) + 60 * binary(0.05)
     )
-    found, short = (
-        net.information_exchange(),
-        [long_network(steps).information_exchange().transfer for steps in (11, 12)],
-    )
+    found = net.information_exchange()
+    short = [long_network(steps).information_exchange().transfer for steps in (11, 12)]
     assert (
         abs(found.transfer - short[1] - 48 * (short[1] - short[0]))
         < 4 * found.transfer.standard_error

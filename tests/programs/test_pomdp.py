@@ -49,10 +49,8 @@ def test_discounted_bounds_against_a_long_horizon(seed):
 @pytest.mark.parametrize("options", [{"discount": 0.9}, {"horizon": 6}, {"discount": 0}])
 def test_a_state_in_view_gives_the_mdps_values(options):
     model = tm.scenarios.garnet(12, initial=3, **options)
-    plain, hidden = (
-        tm.Problem(model, BEST).solve(),
-        tm.Problem(showing(model), BEST).solve(tol=1e-7),
-    )
+    plain = tm.Problem(model, BEST).solve()
+    hidden = tm.Problem(showing(model), BEST).solve(tol=1e-7)
     assert hidden.value == pytest.approx(plain.value, abs=2e-7)
     assert hidden.policy.act(3) == plain.policy.act(3)
 

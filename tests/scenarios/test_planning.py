@@ -17,10 +17,8 @@ def test_garnet(states):
 
 def test_grid_moves():
     model = tm.scenarios.grid(3)
-    moves, right = (
-        model.transition_matrix().toarray().reshape(9, 4, 9),
-        model.actions.index("right"),
-    )
+    moves = model.transition_matrix().toarray().reshape(9, 4, 9)
+    right = model.actions.index("right")
     assert moves[4, right] == pytest.approx([0, 0.1, 0, 0, 0, 0.8, 0, 0.1, 0])
     assert moves[2, right] == pytest.approx([0, 0, 0.9, 0, 0, 0.1, 0, 0, 0])
     assert (model.initial[0], model.terminal_states.tolist()) == (1, [8])

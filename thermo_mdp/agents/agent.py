@@ -2,8 +2,7 @@
 
 import copy
 import time
-from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -11,8 +10,9 @@ from thermo_mdp.agents.lenses import BanditLens, Lens, lens_for
 from thermo_mdp.agents.unrolling import unroll_learner
 from thermo_mdp.arrays import as_generator
 from thermo_mdp.errors import ModelError, ThermoMDPError, UndefinedError
-from thermo_mdp.models import Bandit, DirichletMDP, ModelFamily, POMDPFamily
+from thermo_mdp.models import Bandit, DirichletMDP, ModelFamily
 from thermo_mdp.models.gain import too_large_to_enumerate
+from thermo_mdp.models.hidden_family import check_fully_observed
 from thermo_mdp.networks import CausalNetwork
 from thermo_mdp.policies import Policy
 from thermo_mdp.policies.policy import Seed
@@ -20,31 +20,9 @@ from thermo_solvers.kernels import Floats
 from thermo_solvers.learning.episodes import IMPOSSIBLE, Record, World, learn, play
 from thermo_solvers.learning.rules import Mind, decide
 
-Kept = TypeVar("Kept")
 Replan = Literal["step", "episode"]
 
 LONGEST_CALL = 0.05  # seconds in compiled code, which cannot hear Ctrl-C
-
-
-class Memo:
-    """Work on one family that an agent's copies share. It never changes an answer."""
-
-    def __init__(self) -> None:
-        self._held: tuple[object, dict[Hashable, Any]] = None, {}
-
-    def get(self, owner: object, key: Hashable, build: Callable[[], Kept], room: int = 1) -> Kept:
-        """Past ``room`` keys, the newest gives way, since the oldest recur in every run."""
-        if (held := self._held)[0] is not owner:
-            held = self._held = owner, {}
-        result: Kept | None = held[1].get(key)
-        if result is None:
-            for spare in list(held[1])[room - 1 :]:
-                held[1].pop(spare, None)
-            result = held[1][key] = build()
-        return result
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
 
 
 class Agent:
@@ -159,8 +137,7 @@ class Agent:
         belief nodes ``"b1"``, ..., with a value for each belief that it can reach. Sampled gains
         are taken from one seed.
         """
-        if not isinstance(family, ModelFamily) or isinstance(family, POMDPFamily):
-            raise ModelError(f"An agent unrolls on a ModelFamily of MDPs, not {family!r}.")
+        check_fully_observed(family, "An agent's network")
         if policy := copy.deepcopy(self)._fixed_policy(family):
             return CausalNetwork.unrolled(family, policy, steps=steps)
         if not self._is_markov:

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from thermo_mdp.agents.agent import Agent, Memo
+from thermo_mdp.agents.agent import Agent
+from thermo_mdp.agents.memo import Memo
 from thermo_mdp.arrays import as_count
-from thermo_mdp.errors import ModelError, TooLargeError
+from thermo_mdp.errors import TooLargeError
 from thermo_mdp.models import ModelFamily
-from thermo_mdp.models.hidden_family import POMDPFamily
+from thermo_mdp.models.hidden_family import check_fully_observed
 from thermo_solvers.kernels import Floats, Integers
 from thermo_solvers.learning.belief_tree import MOST_WORK, Layer, TreeTooLargeError, solve_tree
 
@@ -35,10 +36,7 @@ class BayesOptimal(Agent):
 
     def regret(self, family: ModelFamily) -> float:
         """The exact Bayesian regret over its episodes, which no agent can beat."""
-        if not isinstance(family, ModelFamily):
-            raise ModelError(f"regret needs a ModelFamily, not {type(family).__name__}.")
-        if isinstance(family, POMDPFamily):
-            raise ModelError("BayesOptimal plans on families of MDPs, not of POMDPs.")
+        check_fully_observed(family, "BayesOptimal.regret")
         initial = family._members.template.initial
         return float(initial[initial > 0] @ self._tree(family, np.flatnonzero(initial), 0)[1])
 

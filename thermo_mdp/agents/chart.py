@@ -70,10 +70,8 @@ class Chart:
         rows = np.ascontiguousarray(chances).reshape(-1, len(filters))
         following = self._following(filters)
         for table in (tables, tables.moves):
-            table.likelihood[self._entries], table.successor[self._entries] = (
-                rows,
-                following.ravel(),
-            )
+            table.likelihood[self._entries] = rows
+            table.successor[self._entries] = following.ravel()
         starts = np.arange(0, len(rows) + 1, self._sights, dtype=np.uint32)
         tables.cumulative[:, self._entries] = running_sums(starts, rows)
         tables.entropy[self._pairs] = -(chances * np.log(chances + 1e-300)).sum(axis=1)
@@ -130,11 +128,9 @@ class Chart:
         arrays, rng, met = self._arrays, np.random.default_rng(0), [self._arrays.initial]
         count = ENTRIES // (len(arrays.models) * self._width * self._sights)
         while len(met) < min(SAMPLES, 10_000_000 // arrays.initial.size):
-            filters, truth, straying = (
-                arrays.initial,
-                rng.integers(len(arrays.models)),
-                rng.random() ** 2,
-            )
+            filters = arrays.initial
+            truth = rng.integers(len(arrays.models))
+            straying = rng.random() ** 2
             for stage in range(max(self._horizon - 1, 1)):
                 action = int(arrays.policies[truth]._choose(filters[truth][None], stage)[0])
                 action = int(rng.integers(self._width)) if rng.random() < straying else action

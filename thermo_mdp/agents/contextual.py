@@ -62,7 +62,6 @@ class ContextualIDS(_InContext):
 
     def _chances(self, members: Members, weights: Floats, regret: Floats) -> Floats:
         model = members.template
-        gain = model.pairs.scatter(pair_information(members.by_best_policy, weights), "the gains")[
-            0
-        ]
+        information = pair_information(members.by_best_policy, weights)
+        gain = model.pairs.scatter(information, "the gains")[0]
         return minimize_information_ratio(regret, gain, model.initial).probabilities

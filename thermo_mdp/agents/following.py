@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.agents.agent import Agent, Memo
+from thermo_mdp.agents.agent import Agent
+from thermo_mdp.agents.memo import Memo
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import MDP, DirichletMDP, ModelFamily
 from thermo_mdp.models.observations import check_alike

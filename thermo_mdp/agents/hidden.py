@@ -50,10 +50,8 @@ class HiddenLens:
                 f"The episode is at stage {len(self.belief._past)}, not {stage}. With a hidden "
                 "state, no step can be skipped: call observe() after each act()."
             )
-        agent._mind.log_weights[:], agent._mind.weights[:] = (
-            self.belief._log_weights,
-            self.belief._weights,
-        )
+        agent._mind.log_weights[:] = self.belief._log_weights
+        agent._mind.weights[:] = self.belief._weights
         with LOCK:
             chart.show(self.belief._filters, stage, self._candidates, self._owners)
             self.action = agent._decide(stage, chart.now, not stage) % self.belief.n_actions

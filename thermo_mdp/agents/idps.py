@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.agents.agent import Agent, Memo, Replan, read_replan
+from thermo_mdp.agents.agent import Agent, Replan, read_replan
 from thermo_mdp.agents.candidates import fixed_candidates, read_candidates
+from thermo_mdp.agents.memo import Memo
 from thermo_mdp.arrays import as_count, check_size
 from thermo_mdp.models import ModelFamily
 from thermo_solvers.learning.adaptive import EpisodeSampling

@@ -70,11 +70,9 @@ class BanditLens:
 class DirichletLens:
     def __init__(self, prior: DirichletMDP, rng: np.random.Generator) -> None:
         self._prior, self._counts, self._rng = prior, prior._counts.copy(), rng
-        self._stages, self._last, self.action = (
-            Labels("stage", prior.horizon),
-            (prior.horizon, -1),
-            -1,
-        )
+        self._stages = Labels("stage", prior.horizon)
+        self._last = prior.horizon, -1
+        self.action = -1
         self._context, self._chances = 0, None
 
     @property
@@ -96,10 +94,8 @@ class DirichletLens:
         pairs = self._prior._template.pairs
         taken = self.action if action is None else pairs.actions.index(action)
         self._counts[self._prior._place(*self._last, taken, pairs.states.index(outcome))] += 1
-        self._context, self.action = (
-            (self._context * pairs.actions.size + taken) % self._table.shape[1],
-            -1,
-        )
+        self._context = (self._context * pairs.actions.size + taken) % self._table.shape[1]
+        self.action = -1
 
     def chances(self, agent: "Agent") -> Floats | None:
         return None if self._chances is None else np.array(self._chances)

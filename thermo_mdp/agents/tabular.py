@@ -6,12 +6,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from thermo_mdp.agents.agent import Agent, Memo
+from thermo_mdp.agents.agent import Agent
 from thermo_mdp.agents.idps import IDPS
+from thermo_mdp.agents.memo import Memo
 from thermo_mdp.agents.planner import Planner
 from thermo_mdp.arrays import as_count, as_generator, as_number
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models import DirichletMDP, ModelFamily
+from thermo_mdp.models.hidden_family import check_fully_observed
 from thermo_mdp.policies import Policy
 from thermo_mdp.policies.policy import Seed
 from thermo_mdp.terms import Cost, InformationGain, Minimize
@@ -110,8 +112,7 @@ class SurrogateIDS(IDPS):
 
     def partition(self, family: ModelFamily) -> list[list[Any]]:
         """Cells of labels. Each member's best policy is epsilon-optimal throughout its cell."""
-        if type(family) is not ModelFamily:
-            raise ModelError(f"partition needs a ModelFamily of MDPs, not {type(family).__name__}.")
+        check_fully_observed(family, "partition")
         return [[family.labels[member] for member in cell] for cell in self._partition(family)]
 
     def _partition(self, family: ModelFamily) -> list[list[int]]:
@@ -121,9 +122,8 @@ class SurrogateIDS(IDPS):
         losses = np.array([members.template.initial @ each for each in regrets])
         is_close = np.maximum(losses, losses.T) <= self.epsilon
         for member in range(len(family)):
-            if (
-                home := next((cell for cell in cells if is_close[member, cell].all()), None)
-            ) is None:
+            home = next((cell for cell in cells if is_close[member, cell].all()), None)
+            if home is None:
                 cells.append(home := [])
             home.append(member)
         return cells

@@ -102,15 +102,7 @@ class DirichletMDP(Frozen):
             "allowed": stage.pairs.scatter(np.ones(len(stage.pairs), bool), "allowed"),
             "layout": "state-first",
         }
-        shared = (
-            "initial",
-            "discount",
-            "horizon",
-            "terminal_states",
-            "terminal_values",
-            "states",
-            "actions",
-        )
+        shared = "initial", "discount", "horizon", "terminal_values", "states", "actions"
         known |= {name: getattr(model, name) for name in shared}
         known["terminal_states"] = np.isin(np.arange(shape[0]), model.terminal_states)
         each = 1 / shape[0] if count is None else as_number(count, "count")
@@ -142,9 +134,8 @@ class DirichletMDP(Frozen):
         stage, size = self._template._stages[0], self.n_states
         check_dense(shape := (len(self._counts), size, self.n_actions, size), "the counts")
         result = np.zeros((shape[0], size * self.n_actions, size))
-        result[
-            :, spread(stage.dynamics.indptr, stage.pairs.positions()), stage.dynamics.indices
-        ] = self._counts
+        rows = spread(stage.dynamics.indptr, stage.pairs.positions())
+        result[:, rows, stage.dynamics.indices] = self._counts
         return result.reshape(shape[self.stages == "shared" :])
 
     def update(self, state: Any, action: Any, outcome: Any, stage: int | None = None) -> Self:
@@ -222,10 +213,8 @@ class DirichletMDP(Frozen):
         template, stage = self._template, self._template._stages[0]
         if stage.paid is not None or template.terminal_values.any() or len(weights) == 1:
             return (model := self._model(weights)).process(), model.charges()[0]
-        stack = Stack(stage.dynamics, self._shares(weights))
-        return FiniteHorizon(stack, template.initial.copy(), template.discount), template.charges()[
-            0
-        ]
+        stack, cost = Stack(stage.dynamics, self._shares(weights)), template.charges()[0]
+        return FiniteHorizon(stack, template.initial.copy(), template.discount), cost
 
     def _best_policy(self, weights: Floats) -> Policy:
         process, cost = self._process(weights)
@@ -237,9 +226,8 @@ class DirichletMDP(Frozen):
         from scipy.special import digamma, entr
 
         means, totals = self._shares(self._counts), self._totals(self._counts)
-        information = self._totals(means * digamma(self._counts + 1) + entr(means)) - digamma(
-            totals + 1
-        )
+        information = self._totals(means * digamma(self._counts + 1) + entr(means))
+        information -= digamma(totals + 1)
         variance = self._totals(means * (1 - means)) / (totals + 1)
         return model._with(_information=information.clip(0).ravel(), _variance=variance.ravel())
 

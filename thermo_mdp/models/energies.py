@@ -77,6 +77,5 @@ def read_bath(
             f"is {table[tuple(wrong[0])]}. For a wall, use a large finite one, such as 50 / beta."
         )
     first = 0 if start is None else axes[1].index(start, "start")
-    return Bath(
-        table, read_beta(beta), first, first if end is None else axes[1].index(end, "end")
-    ), axes
+    last = first if end is None else axes[1].index(end, "end")
+    return Bath(table, read_beta(beta), first, last), axes

@@ -1,14 +1,12 @@
 """A finite set of candidate models, with a belief about which is true."""
 
-import itertools
-import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermo_mdp.arrays import Frozen, as_distributions, as_floats, as_generator, check_size, drawn
+from thermo_mdp.arrays import Frozen, as_generator, drawn
 from thermo_mdp.errors import ImpossibleDataError, ModelError, UndefinedError
 from thermo_mdp.estimate import Estimate
 from thermo_mdp.models.gain import policy_gain
@@ -16,14 +14,13 @@ from thermo_mdp.models.hierarchy import Classes
 from thermo_mdp.models.mdp import MDP
 from thermo_mdp.models.members import Members
 from thermo_mdp.models.pomdp import POMDP
-from thermo_mdp.policies.labels import Labels, aligned
+from thermo_mdp.models.priors import Grid, read_prior
+from thermo_mdp.policies.labels import Labels
 from thermo_mdp.policies.policy import Seed
 from thermo_solvers.kernels import Floats, pointers
 from thermo_solvers.learning.episodes import learn
 from thermo_solvers.learning.plans import tail_regrets
 from thermo_solvers.learning.tables import pair_information, pair_variance
-
-MOST_MEMBERS = 100_000
 
 
 class ModelFamily(Frozen):
@@ -65,7 +62,7 @@ class ModelFamily(Frozen):
         if not listed:
             raise ModelError(f"A ModelFamily needs a list of one or more MDPs, not {models!r}.")
         names = Labels("member", len(listed), labels, argument="labels")
-        weights = _read_prior(prior, names)
+        weights = read_prior(prior, names)
         if isinstance(listed[0], POMDP):
             from thermo_mdp.models.hidden_family import POMDPFamily
 
@@ -100,7 +97,7 @@ class ModelFamily(Frozen):
         labels = [(name, own) for name, family in classes.items() for own in family.labels]
         result = cls([model for each in families for model in each.models], labels=labels)
         with np.errstate(divide="ignore"):
-            tops = zip(np.log(_read_prior(prior, names)), families, strict=True)
+            tops = zip(np.log(read_prior(prior, names)), families, strict=True)
         logs = np.concatenate([top + family._log_weights for top, family in tops])
         first = pointers(np.array(list(map(len, families))))
         result = result._believing(logs, np.exp(logs), 0)._with(_classes=Classes(names, first))
@@ -127,29 +124,9 @@ class ModelFamily(Frozen):
         >>> ModelFamily.from_function(build, {"p": [0.2, 0.6], "prize": [1, 2]}).labels
         ((0.2, 1), (0.2, 2), (0.6, 1), (0.6, 2))
         """
-        keywords = list(grid) if isinstance(grid, Mapping) else None
-        axes = [_values(each) for each in (grid.values() if isinstance(grid, Mapping) else [grid])]
-        size = math.prod(map(len, axes))
-        check_size(size, MOST_MEMBERS, "The number of members", "Use a coarser grid.")
-        points = list(itertools.product(*axes))
-        labels = [point[0] if len(axes) == 1 else point for point in points]
-
-        def at_points(function: Callable[..., Any]) -> list[Any]:
-            results = []
-            for point, label in zip(points, labels, strict=True):
-                try:
-                    named = dict(zip(keywords or (), point, strict=False))
-                    results.append(function(**named) if keywords else function(*point))
-                except ModelError as error:
-                    raise ModelError(f"Member {label!r}: {error}") from error
-            return results
-
-        if callable(prior):
-            prior = as_floats(at_points(prior), "prior")
-            prior = prior / prior.sum() if 0 < prior.sum() < np.inf else prior
-        elif prior is not None and not isinstance(prior, Mapping) and np.ndim(prior) > 1:
-            prior = np.ravel(prior) if np.shape(prior) == tuple(map(len, axes)) else prior
-        return cls(at_points(build), prior, labels)
+        points = Grid(grid)
+        prior = points.flattened(prior)
+        return cls(points.map(build), prior, points.labels)
 
     @property
     def models(self) -> tuple[MDP, ...]:
@@ -228,10 +205,8 @@ class ModelFamily(Frozen):
             raise ModelError("These models vary with time, so update needs stage=.")
         stage = self._stage(stage or 0)
         pair = seen.pair(stage, seen.pairs.states.index(state), seen.pairs.actions.index(action))
-        index, posterior = (
-            seen.outcomes.index(outcome),
-            (self.log_probabilities, self.probabilities),
-        )
+        index = seen.outcomes.index(outcome)
+        posterior = self.log_probabilities, self.probabilities
         if not learn(seen.tables, seen.entry(pair, index), pair, *posterior):
             raise self._impossible(self._steps, pair, index)
         return self._believing(*posterior, self._steps + 1)
@@ -250,15 +225,11 @@ class ModelFamily(Frozen):
         ``policy`` is (T, S) actions, (T, S, A) probabilities, or any form that `evaluate` takes.
         """
         members, starts, stage = self._members, self._starts(state, stage), self._stage(stage)
-        return sum(
-            share
-            * float(
-                starts
-                @ tail_regrets(members.seen.tables, members.gaps, plan, stage)[stage]
-                @ self._weights
-            )
-            for share, plan in members.plans(policy)
-        )
+        total = 0.0
+        for share, plan in members.plans(policy):
+            regrets = tail_regrets(members.seen.tables, members.gaps, plan, stage)[stage]
+            total += share * float(starts @ regrets @ self._weights)
+        return total
 
     def information_gain(
         self,
@@ -326,28 +297,3 @@ class ModelFamily(Frozen):
         if stage:
             raise ModelError("With stage=, give the state= to start from.")
         return template.initial
-
-
-def _values(axis: Any) -> list[Any]:
-    if isinstance(axis, str) or not isinstance(axis, Iterable):
-        raise ModelError(f"A grid lists each parameter's values, which {axis!r} does not.")
-    values = axis.tolist() if isinstance(axis, np.ndarray) else list(axis)
-    return [tuple(value) if isinstance(value, list) else value for value in values]
-
-
-def _read_prior(prior: Any, labels: Labels) -> Floats:
-    if prior is None:
-        return np.full(labels.size, 1 / labels.size)
-    if isinstance(prior, Mapping):
-        weights = np.zeros(labels.size)
-        members = [labels.index(label, "prior") for label in prior]
-        np.add.at(weights, members, as_floats(list(prior.values()), "prior"))
-    else:
-        weights = as_floats(aligned(prior, "prior", labels), "prior")
-    if weights.shape != (labels.size,):
-        plural = "classes" if labels.kind == "class" else "members"
-        raise ModelError(
-            f"prior needs one probability for each of the {labels.size} {plural}, "
-            f"not shape {weights.shape}."
-        )
-    return as_distributions(weights, lambda _: "the prior")

@@ -49,10 +49,8 @@ class Filters:
 
         A member that rules the observation out starts afresh from what that shows.
         """
-        moves, shown = (
-            self.moves[:, action],
-            np.moveaxis(self.sights[:, action], 2, 0)[observations],
-        )
+        moves = self.moves[:, action]
+        shown = np.moveaxis(self.sights[:, action], 2, 0)[observations]
         if filters.ndim == 2:
             reached = (filters[:, None] @ moves)[:, 0]
         else:
@@ -109,10 +107,8 @@ def check_like(model: POMDP, other: object, subject: str, standard: str) -> None
 
 
 def _planned(model: POMDP, work: int) -> Plans:
-    search, accuracy = (
-        Search(model._arrays(model.mdp.charges()[0]), model.mdp.process()),
-        Accuracy(relative=RELATIVE),
-    )
+    search = Search(model._arrays(model.mdp.charges()[0]), model.mdp.process())
+    accuracy = Accuracy(relative=RELATIVE)
     search.run(accuracy, 0.6 * work)
     search.wander(accuracy, work, MOST_WANDERS)
     return search.plans_by_action(accuracy)

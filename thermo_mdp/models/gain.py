@@ -25,21 +25,25 @@ def too_large_to_enumerate(remedy: str, limit: int = MOST_WORK) -> TooLargeError
     )
 
 
+def read_rollouts(exact: bool | None, rollouts: int | None, default: int) -> int:
+    if exact and rollouts is not None:
+        raise ModelError("An exact gain takes no rollouts. Give exact=True or rollouts=, not both.")
+    if (count := as_count(default if rollouts is None else rollouts, "rollouts")) < 2:
+        raise ModelError("A standard error needs at least 2 rollouts.")
+    return count
+
+
 def policy_gain(
     tables: Tables, plans: list[tuple[float, Plan]], weights: Floats, starts: Floats, stage: int,
     exact: bool | None, rollouts: int | None, seed: Any,
 ) -> Estimate:  # fmt: skip
-    if exact and rollouts is not None:
-        raise ModelError("An exact gain takes no rollouts. Give exact=True or rollouts=, not both.")
+    count = read_rollouts(exact, rollouts, DEFAULT_ROLLOUTS)
     if exact or (exact is None and rollouts is None):
         gain = _enumerated(tables, plans, weights, starts, stage, MOST_WORK // (1 if exact else 8))
         if gain is not None:
             return Estimate(gain)
         if exact:
             raise too_large_to_enumerate("Leave out exact=True to sample it.")
-    count = as_count(DEFAULT_ROLLOUTS if rollouts is None else rollouts, "rollouts")
-    if count < 2:
-        raise ModelError("A standard error needs at least 2 rollouts.")
     batches, rng = min(count, max(LEAST_BATCHES, count // LARGEST_BATCH)), as_generator(seed)
     gains, no_gaps = np.zeros(batches), tables.cost[:0]
     for batch in range(batches):

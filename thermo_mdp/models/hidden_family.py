@@ -66,8 +66,7 @@ class POMDPFamily(ModelFamily):
 
     def update(self, action: Any, observation: Any) -> Self:  # type: ignore[override]
         """The posterior after one step of this episode. Call `restart` between episodes."""
-        if len(self._past) == self.horizon:
-            raise ModelError("The episode has reached its horizon. Call restart() for the next.")
+        self._check_running(self.horizon)
         taken = self._members.template.pairs.actions.index(action)
         return self._after(taken, self.models[0]._observations.index(observation))
 
@@ -117,11 +116,14 @@ class POMDPFamily(ModelFamily):
         filters = np.concatenate([each._filters for each in families])
         return self._with(_filters=filters, _past=families[0]._past)
 
+    def _check_running(self, horizon: int | None) -> None:
+        if len(self._past) == horizon:
+            raise ModelError("The episode has reached its horizon. Call restart() for the next.")
+
     def _totals(
         self, policy: Any, exact: bool | None, rollouts: int | None, seed: Seed
     ) -> tuple[Estimate, Estimate]:
-        if len(self._past) == self._members.horizon:
-            raise ModelError("The episode has reached its horizon. Call restart() for the next.")
+        self._check_running(self._members.horizon)
         walk = Walk(self._arrays, policy, len(self._past))
         return walk.totals(self._weights, self._filters, list(self._past), exact, rollouts, seed)
 
@@ -138,3 +140,9 @@ class POMDPFamily(ModelFamily):
         # Without a horizon nothing reads the past, and it would only grow.
         past = (*self._past, (action, observation)) if self.horizon else ()
         return self._believing(*posterior, self._steps + 1)._with(_filters=filters, _past=past)
+
+
+def check_fully_observed(family: object, subject: str) -> None:
+    if not isinstance(family, ModelFamily) or isinstance(family, POMDPFamily):
+        given = "of POMDPs" if isinstance(family, POMDPFamily) else type(family).__name__
+        raise ModelError(f"{subject} needs a ModelFamily of MDPs, not {given}.")

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from thermo_mdp.arrays import as_count, as_generator, drawn
+from thermo_mdp.arrays import as_generator, drawn
 from thermo_mdp.errors import ModelError
 from thermo_mdp.estimate import Estimate
 from thermo_mdp.models.filters import Filters, check_like
-from thermo_mdp.models.gain import too_large_to_enumerate
+from thermo_mdp.models.gain import read_rollouts, too_large_to_enumerate
 from thermo_mdp.policies import BeliefPolicy, Policy
 from thermo_solvers.kernels import Floats, Integers
 
@@ -31,10 +31,8 @@ class Walk:
 
     def __init__(self, arrays: Filters, policy: Any, stage: int) -> None:
         self._arrays, self._stage, model = arrays, stage, arrays.models[0]
-        self._policy, self._stages = (
-            getattr(policy, "policy", policy),
-            range(stage, model.horizon or 0),
-        )
+        self._policy = getattr(policy, "policy", policy)
+        self._stages = range(stage, model.horizon or 0)
         if isinstance(self._policy, BeliefPolicy):
             check_like(model, self._policy.model, "The policy's model", "the first member")
             self._own = Filters([self._policy.model])
@@ -54,8 +52,7 @@ class Walk:
         rollouts: int | None, seed: Any,
     ) -> tuple[Estimate, Estimate]:  # fmt: skip
         """The expected reward, and I(member; the observations). ``past`` is this episode's."""
-        if exact and rollouts is not None:
-            raise ModelError("Give exact=True or rollouts=, not both.")
+        count = read_rollouts(exact, rollouts, DEFAULT_ROLLOUTS)
         own = self._own.initial
         for action, observation in past:
             own, _ = self._own.step(own, action, observation)
@@ -67,8 +64,6 @@ class Walk:
             return Estimate(reward), Estimate(gain).at_least(0)
         if exact:
             raise too_large_to_enumerate("Leave out exact=True to sample it.", MOST_ENTRIES)
-        if (count := as_count(DEFAULT_ROLLOUTS if rollouts is None else rollouts, "rollouts")) < 2:
-            raise ModelError("A standard error needs at least 2 rollouts.")
         rng, batch, samples = as_generator(seed), max(1_000_000 // filters.size, 1), []
         for done in range(0, count, batch):
             ends = self._run(_taken(start, np.zeros(min(batch, count - done), int)), rng, np.inf)

@@ -76,10 +76,8 @@ class MDP(Model):
     ) -> None:
         payoffs, what = one_payoff(costs, rewards)
         source = read_transitions(transitions, layout)
-        states, actions = (
-            adopted(states, 0, payoffs, allowed),
-            adopted(actions, 1, payoffs, allowed),
-        )
+        states = adopted(states, 0, payoffs, allowed)
+        actions = adopted(actions, 1, payoffs, allowed)
         axes = Labels("state", source.n_states, states), Labels("action", source.n_actions, actions)
         terminal = read_terminal(terminal_states, axes[0])
         stage, idle = read_stage(source, payoffs, what, allowed, terminal, *axes)

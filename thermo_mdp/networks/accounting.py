@@ -131,11 +131,9 @@ class Chain:
             )
             for node, energy, what in ends
         )
-        change, entropy, exchange = (
-            after - before_all,
-            self.entropy_change(),
-            self.exchange(sampling),
-        )
+        change = after - before_all
+        entropy = self.entropy_change()
+        exchange = self.exchange(sampling)
         production = entropy - beta * heat
         slack = Estimate(
             production - exchange.theta,
@@ -158,10 +156,8 @@ class EntropyProduction:
     def __init__(self, chain: Chain, backward: Mapping[Any, Any]) -> None:
         self._chain, self._backward = chain, dict[Hashable, Any]()
         for node, before, table in chain.steps(backward, "backward"):
-            forward, axis = (
-                chain.joint.factor(node).table,
-                chain.joint.nodes[node].parents.index(before),
-            )
+            forward = chain.joint.factor(node).table
+            axis = chain.joint.nodes[node].parents.index(before)
             if table.shape != (shape := forward.swapaxes(axis, -1).shape):
                 raise ModelError(
                     f"The backward table of {node!r} has shape {table.shape}, not {shape}."

@@ -12,10 +12,8 @@ LANES = "parameter", "system", "observation", "belief", "controller"
 def draw(nodes: dict[Hashable, Node], ax: Any) -> Any:
     import networkx as nx
 
-    pyplot, roles = (
-        optional_module("matplotlib.pyplot", "plot"),
-        [node.role for node in nodes.values()],
-    )
+    pyplot = optional_module("matplotlib.pyplot", "plot")
+    roles = [node.role for node in nodes.values()]
     lanes = [role for role in dict.fromkeys([*LANES, *roles]) if role in roles]
     places, latest = dict[Hashable, tuple[int, int]](), dict.fromkeys(lanes, -1)
     for name, node in nodes.items():

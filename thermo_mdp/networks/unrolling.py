@@ -81,10 +81,8 @@ class Builder:
             check_dense(
                 (max(size, len(family)), *shape), "the network's outcomes", "Use a smaller model."
             )
-            chances, landings = (
-                np.zeros((len(family), *shape)),
-                np.tile(np.arange(size)[:, None, None], shape[1:]),
-            )
+            chances = np.zeros((len(family), *shape))
+            landings = np.tile(np.arange(size)[:, None, None], shape[1:])
             pairs, outcomes = np.divmod(seen.keys(), shape[2])
             where = (*np.divmod(seen.pairs.positions()[pairs], shape[1]), outcomes)
             chances[:, *where], landings[where] = seen.tables.likelihood.T, seen.tables.successor

@@ -96,10 +96,8 @@ class Charged:
             if structure.sensor is None
             else csr_array(structure.sensor.reshape(-1, structure.readings.size))
         )
-        pooling, (count, width) = (
-            self.unrolled.pooling(structure.memory),
-            (sensor.shape[1], model.n_actions),
-        )
+        pooling = self.unrolled.pooling(structure.memory)
+        count, width = sensor.shape[1], model.n_actions
         outer, states, actions = np.unravel_index(
             pooling.where, (np.prod(pooling.shape[:2]), *pooling.shape[2:])
         )
@@ -122,8 +120,6 @@ class Charged:
                 f"No action is available in all the states that can give "
                 f"{structure.readings.describe(stuck[0] % count)}. Allow one in all of them."
             )
-        matrix = csr_array((links.data, (links.row, columns)), (len(states), len(places)))[
-            :, is_open
-        ]
+        matrix = csr_array((links.data, (links.row, columns)), (len(states), len(places)))
         first = pointers(np.unique(places[is_open] // width, return_counts=True)[1])
-        return Tie(matrix, first), places[is_open].astype(np.uint32)
+        return Tie(matrix[:, is_open], first), places[is_open].astype(np.uint32)

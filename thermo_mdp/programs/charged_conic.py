@@ -24,7 +24,7 @@ from thermo_mdp.programs.infeasibility import check_feasible
 from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.occupancy import exported, flow_and_totals
 from thermo_mdp.programs.result import Solved
-from thermo_mdp.terms.occupancy import OnOccupancy
+from thermo_mdp.terms.occupancy_charge import OnOccupancy
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.dynamics import normalised, owners, uniform
 from thermo_solvers.information.search import Local
@@ -40,7 +40,7 @@ def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[st
     check_feasible(lowered.statement, accuracy)
     program, search = charged.program, new_search(charged, accuracy, 1)
     pairs, even = np.flatnonzero(program.process.support()), uniform(program.first)
-    unit = program.process.rough_mass() / (int(np.count_nonzero(np.diff(program.first))) or 1)
+    unit = program.process.mean_mass()
     sizes = np.array(
         [each.functional.typical() + program.curvature(each) or 1.0 for each in program.totals]
     )
@@ -124,19 +124,14 @@ class _Cones:
         if model.horizon is None:
             return price * self._with_fixed_states()
         moves, stages, histories = self._charged.unrolled.landings()
-        moves, (stages, histories) = (
-            moves[self._pairs].tocoo(),
-            (stages[self._pairs], histories[self._pairs]),
-        )
+        moves = moves[self._pairs].tocoo()
+        stages, histories = stages[self._pairs], histories[self._pairs]
         joint = csr_array((moves.data, (np.arange(moves.nnz), moves.row)), (moves.nnz, len(stages)))
-        branch = np.unique(np.column_stack([stages, histories]), axis=0, return_inverse=True)[
-            1
-        ].ravel()[moves.row]
+        _, branches = np.unique(np.column_stack([stages, histories]), axis=0, return_inverse=True)
+        branch = branches.ravel()[moves.row]
         landing, each = branch * model.n_states + moves.col, np.arange(moves.nnz)
-        is_last, goes_on = (
-            stages[moves.row] == model.horizon - 1,
-            ~np.isin(moves.col, model.terminal_states),
-        )
+        is_last = stages[moves.row] == model.horizon - 1
+        goes_on = ~np.isin(moves.col, model.terminal_states)
         starts = np.delete(model.initial, model.terminal_states)
         total = self._scale * (entr(starts).sum() - entr(starts.sum()))
         total += np.bincount(moves.row, entr(moves.data), len(stages)) @ self._mass

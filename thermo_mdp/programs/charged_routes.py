@@ -18,10 +18,10 @@ from thermo_solvers.dynamics import normalised, owners, uniform
 from thermo_solvers.finite import FiniteHorizon
 from thermo_solvers.information.bounds import informed_bound, tangent_bound
 from thermo_solvers.information.enumeration import free_nodes, least_vertex
-from thermo_solvers.information.program import FinalInformation, Program, normalise
+from thermo_solvers.information.program import FinalInformation, Program
 from thermo_solvers.information.search import Local, Search
 from thermo_solvers.kernels import Floats
-from thermo_solvers.lagrangian import Answer, over
+from thermo_solvers.lagrangian import Answer, verdict
 from thermo_solvers.refinement import optimise
 
 LOOSENING = 100  # of the relative tolerance, from that of a Bellman solve
@@ -54,10 +54,8 @@ def by_forward_backward(
     local = search.best()
     if is_convex:
         return certified(charged, search, local)
-    shortfall, bound = (
-        search.shortfall(local),
-        lower_bound(charged, charged.program.priced(local.multipliers), search),
-    )
+    shortfall = search.shortfall(local)
+    bound = lower_bound(charged, charged.program.priced(local.multipliers), search)
     answer = judged(search, local, bound)
     if answer.violation > 0 and shortfall > 1:
         refute(charged, search, local.multipliers)
@@ -80,7 +78,7 @@ def convex_bound(search: Search, multipliers: Floats, near: Floats) -> float:
     program, bound, free = priced.program, -np.inf, np.zeros(0)
     aim = search.accuracy.on_totals(search.sizes(near))[0] / 4
     for attempt in range(5):
-        near = normalise(program.first, near + search.least)
+        near = normalised(program.first, near + search.least)
         value = program.measure(near)[0][0]
         if program.tie is None:
             bound = max(bound, tangent_bound(program, near))
@@ -90,7 +88,7 @@ def convex_bound(search: Search, multipliers: Floats, near: Floats) -> float:
         if value - bound <= aim or search.accuracy.expired:
             break
         if attempt == 0:
-            near = normalise(program.first, priced.best().choices + search.least)
+            near = normalised(program.first, priced.best().choices + search.least)
         near = priced.mirrored(near, 10 * 5**attempt)
     return bound
 
@@ -99,13 +97,8 @@ def judged(
     search: Search, local: Local, bound: float, measured: tuple[Floats, Floats] | None = None
 ) -> Answer:
     totals, sizes = measured or search.program.measure(local.choices)
-    tolerances = search.accuracy.on_totals(sizes)
-    violations = search.program.violations(totals)
-    gap = max(abs(totals[0] - bound), np.abs(local.multipliers) @ violations) + 1e-13 * sizes[0]
-    shortfall = max(map(over, [gap, *violations], tolerances))
-    return Answer(
-        [], totals[0], gap, tolerances[0], shortfall, violations.max(initial=0.0), local.multipliers
-    )
+    tolerances, equality = search.accuracy.on_totals(sizes), search.program.equality
+    return verdict(totals, equality, bound, local.multipliers, tolerances, 1e-13 * sizes[0])
 
 
 def lower_bound(charged: Charged, priced: Program, search: Search) -> float:
@@ -137,10 +130,8 @@ def lower_bound(charged: Charged, priced: Program, search: Search) -> float:
     plain = charged.lowered.process
     assert isinstance(plain, FiniteHorizon)
     origin = charged.unrolled.lifted(np.arange(len(model.pairs)))
-    cost, kept = (
-        np.zeros(len(model.pairs)),
-        slice(None) if charged.lowered.kept is None else charged.lowered.kept,
-    )
+    cost = np.zeros(len(model.pairs))
+    kept = slice(None) if charged.lowered.kept is None else charged.lowered.kept
     cost[origin] = functional.cost
     cost, actions = cost[kept], model.pairs.choices[kept]
     stages = [(dynamics, actions[pairs], cost[pairs]) for dynamics, _, pairs in plain.slices]
@@ -151,18 +142,15 @@ def lower_bound(charged: Charged, priced: Program, search: Search) -> float:
 def refute(charged: Charged, search: Search, multipliers: Floats) -> None:
     """Raise if every policy breaks one constraint, or the mix of them that the multipliers give."""
     statement, count = charged.lowered.statement, len(multipliers)
-    for weights in [*np.eye(count), multipliers / (np.abs(multipliers).max() or 1.0)][
-        : count + (count > 1)
-    ]:
+    mixed = [multipliers / (np.abs(multipliers).max() or 1.0)] if count > 1 else []
+    for weights in [*np.eye(count), *mixed]:
         priced = charged.program.priced(weights, 0.0)
         own = replace(search, program=priced, starts=1)
         least = lower_bound(charged, priced, own)
         if statement.shape == "convex":
             least = max(least, convex_bound(own, np.zeros(0), own.best().choices))
-        if (
-            least
-            > np.abs(weights) @ search.accuracy.on_totals(search.sizes(uniform(priced.first)))[1:]
-        ):
+        tolerances = search.accuracy.on_totals(search.sizes(uniform(priced.first)))
+        if least > np.abs(weights) @ tolerances[1:]:
             named = [
                 each for each, weight in zip(statement.constraints, weights, strict=True) if weight
             ]

@@ -15,7 +15,7 @@ from thermo_mdp.programs.lowered import Lowered
 from thermo_mdp.programs.problem import Problem
 from thermo_mdp.programs.result import Result
 from thermo_mdp.terms import Cost, Minimize, Term
-from thermo_mdp.terms.occupancy import OnOccupancy
+from thermo_mdp.terms.occupancy_charge import OnOccupancy
 from thermo_mdp.terms.probing import check_conic_form, spot_check
 from thermo_solvers.dynamics import normalised
 
@@ -63,9 +63,8 @@ def check_term(
         if rows.cvxpy:
             check_conic_form(rows, rng)
             passed.append("its CVXPY form agrees with its value")
-    if isinstance(
-        charge := term.charge(Unrolled.of(model, 0), 0) if not term.memory else None, OnOccupancy
-    ):
+    charge = None if term.memory else term.charge(Unrolled.of(model, 0), 0)
+    if isinstance(charge, OnOccupancy):
         passed.append("CVXPY's rules prove its shape")
         if not statement.kinked and charge.is_trusted:
             passed.append("its derivative agrees with differences")
@@ -134,7 +133,7 @@ def _check_routes(
 
 def _random_policy(model: Model, rng: np.random.Generator) -> Policy:
     mass = rng.exponential(size=len(model.pairs)) ** 2 + 1e-3
-    return Policy._on_pairs(model.pairs, normalised(model.pairs.first, mass, mass), model._idle)
+    return Policy._on_pairs(model.pairs, normalised(model.pairs.first, mass), model._idle)
 
 
 def _small_model(term: Term, rng: np.random.Generator) -> Model:

@@ -27,7 +27,7 @@ from thermo_solvers.first_exit import FirstExit
 from thermo_solvers.information.bounds import tangent_bound
 from thermo_solvers.information.program import NoGradientError
 from thermo_solvers.kernels import Floats, inner
-from thermo_solvers.lagrangian import Answer, over
+from thermo_solvers.lagrangian import Answer, verdict
 
 FROM_THE_DUAL = (
     "The bound is the conic solver's dual, with its residual charged at the size of its solution."
@@ -40,7 +40,7 @@ def by_cvxpy(lowered: Lowered, accuracy: Accuracy, solver: str, options: dict[st
     charged = convex(lowered)
     process, source = charged.program.process, _source(charged)
     pairs = np.flatnonzero(process.support() if source is None else _usable(charged))
-    unit = (process.rough_mass() or 1.0) / (int(np.count_nonzero(np.diff(process.first))) or 1)
+    unit = process.mean_mass()
     program = charged.program
     steps = [each.functional.typical() + program.log_weight(each) for each in program.totals]
     sizes, mass = np.where(steps, steps, 1.0), cp.Variable(len(pairs), nonneg=True)
@@ -86,21 +86,14 @@ class _Judge:
             [each.constant, *(weight * values[id(term)] for weight, term in each.parts if weight)]
             for each in statement.expressions
         ]
-        self._value, *excesses = map(sum, parts)
-        self._violations = np.where(statement.equality, np.abs(excesses), np.maximum(excesses, 0))
+        self._totals, self._equality = np.array(list(map(sum, parts))), statement.equality
         mass = sum(share * usage.per_pair.sum() for share, usage in used)
         sizes = [np.abs(each[index == 0 :]).sum() for index, each in enumerate(parts)]
         scales = np.maximum(sizes, 0.01 * steps * max(mass, 1.0))
         self._tolerances = replace(accuracy, relative=CONIC_RELATIVE).on_totals(scales)
 
     def against(self, bound: float) -> Answer:
-        gap, violation = np.inf, float(self._violations.max(initial=0.0))
-        if np.isfinite([self._value, violation]).all():
-            gap = max(abs(self._value - bound), float(np.abs(self._multipliers) @ self._violations))
-        shortfall = max(map(over, [gap, *self._violations], self._tolerances))
-        return Answer(
-            [], self._value, gap, self._tolerances[0], shortfall, violation, self._multipliers
-        )
+        return verdict(self._totals, self._equality, bound, self._multipliers, self._tolerances)
 
 
 def _tangent(charged: Charged, choices: Floats, multipliers: Floats) -> float:

@@ -64,7 +64,7 @@ def run_solver(
     if not len(pairs):
         return np.zeros(len(lowered.objective.cost)), np.zeros(len(lowered.constraints)), 1.0
     # Solvers do best when a state's mass and a step's cost are both near 1.
-    unit = (process.rough_mass() or 1.0) / np.count_nonzero(np.diff(process.first))
+    unit = process.mean_mass()
     sizes = lagrangian.typical + [
         sum(
             weight * regret.typical() ** 2 / (gain.typical() or 1.0)
@@ -138,10 +138,8 @@ def _by_clarabel(data: dict[str, Any], settings: Any) -> Any:
     from scipy.sparse import csc_array, triu
 
     squares = triu(data.get("P", csc_array((len(data["c"]),) * 2)), format="csc")
-    program, over = (
-        (squares, data["c"], data["A"], data["b"], dims_to_solver_cones(data["dims"])),
-        Event(),
-    )
+    program = squares, data["c"], data["A"], data["b"], dims_to_solver_cones(data["dims"])
+    over = Event()
 
     def solve() -> Any:
         solver = clarabel.DefaultSolver(*program, settings)

@@ -1,6 +1,7 @@
 """Measuring given policies against terms."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from thermo_mdp.errors import ModelError
@@ -54,13 +55,7 @@ def evaluate(
             used = usages(model, as_policy(policy, model))
         except ModelError as error:
             raise ModelError(f"Policy {name!r}: {error}") from None
-        rows.append(
-            [
-                each.constant
-                + sum(weight * term.mean(used) for weight, term in each.parts if weight)
-                for each in columns.values()
-            ]
-        )
+        rows.append([each._total(methodcaller("mean", used)) for each in columns.values()])
     index = pd.Index(list(policies), name="policy", tupleize_cols=False)
     table = pd.DataFrame(rows, index, list(columns), dtype=float)
     return table if terms is not None else _without_repeats(table, columns)

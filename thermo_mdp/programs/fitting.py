@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thermo_mdp.arrays import as_floats, as_number, as_probability
+from thermo_mdp.arrays import as_floats, as_level, as_number, as_probability
 from thermo_mdp.errors import ModelError, NotIdentifiableWarning
 from thermo_mdp.figures import html_table
 from thermo_mdp.programs.likelihood import Likelihood
@@ -121,8 +121,7 @@ def fit(
     """
     if not (callable(make_problem) and isinstance(start, Mapping)):
         raise ModelError('fit takes a function, the data, and a start such as {"beta": 1.0}.')
-    if not 0 < as_number(level, "level") < 1:
-        raise ModelError(f"level must lie between 0 and 1, not {level!r}.")
+    level = as_level(level)
     names, is_estimated = list(start), isinstance(lapse, bool | np.bool_) and bool(lapse)
     if is_estimated and "lapse" in names:
         raise ModelError('With lapse=True, no parameter of your own can be named "lapse".')

@@ -1,6 +1,7 @@
 """The best performance for each amount of information."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -123,9 +124,7 @@ def plot_frontier(
 
 
 def _total(expression: Expression, result: Result) -> float:
-    value_of, used = result._statement.value_of, result._usages
-    parts = (weight * value_of(term, used) for weight, term in expression.parts if weight)
-    return expression.constant + sum(parts)
+    return float(expression._total(partial(result._statement.value_of, usages=result._usages)))
 
 
 def _directed(performance: Objective | Expression) -> Objective:

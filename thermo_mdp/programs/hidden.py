@@ -69,10 +69,8 @@ class HiddenProblem(Problem):
         if method != "auto" or options:
             raise ModelError("A POMDP has one route, which takes only tol= and time_limit=.")
         started, statement, sign = time.perf_counter(), self._statement, self.objective.sign
-        tol, limit = (
-            positive(tol, "tol"),
-            positive(TIME_LIMIT if time_limit is None else time_limit, "time_limit"),
-        )
+        tol = positive(tol, "tol")
+        limit = positive(TIME_LIMIT if time_limit is None else time_limit, "time_limit")
         functional = statement.functional(statement.expressions[0])
         search = Search(self.model._arrays(functional.cost), self.model.mdp.process())
         search.run(Accuracy(tol, RELATIVE), search.work)  # one trial: compiling is not timed

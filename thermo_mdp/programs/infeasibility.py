@@ -54,18 +54,15 @@ def span(
     opposite = Functional(-total.cost, 0, -total.constant)
     # Leaving out the slowest constraints keeps it a bound, at the end that matters less.
     quick = [each for each in constraints if needs_both or not lowered.constraints[each].curved]
-    return _least(lowered, total, constraints, accuracy), -_least(
-        lowered, opposite, quick, accuracy
-    )
+    least = _least(lowered, total, constraints, accuracy)
+    return least, -_least(lowered, opposite, quick, accuracy)
 
 
 def out_of_reach(constraint: Constraint, others: list[Constraint], least: float) -> InfeasibleError:
     """``least`` bounds the terms of the constraint's excess, under the others."""
-    subject, side, reachable = (
-        constraint.excess - constraint.excess.constant,
-        "least",
-        (least, np.inf),
-    )
+    subject = constraint.excess - constraint.excess.constant
+    side = "least"
+    reachable = least, np.inf
     if constraint.relation == ">=":
         subject, side, least, reachable = -subject, "most", -least, (-np.inf, -least)
     given = " and ".join(map(repr, others))

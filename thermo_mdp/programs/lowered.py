@@ -12,6 +12,7 @@ from thermo_mdp.models.criterion import check_communicating
 from thermo_mdp.policies import MemoryPolicy, MixturePolicy, Policy
 from thermo_mdp.programs.start import Start
 from thermo_mdp.programs.statement import Statement
+from thermo_mdp.terms import Expression
 from thermo_mdp.terms.probing import check_tangent
 from thermo_mdp.terms.row_costs import Rows
 from thermo_solvers.accuracy import Accuracy
@@ -48,25 +49,12 @@ class Lowered:
         self._elsewhere: Floats | None = None  # the policy in states that keep no pair
         if any(each.cost.max(initial=0.0) == np.inf for each in functionals):
             self._forbid(np.logical_and.reduce([each.cost < np.inf for each in functionals]))
-        if (statement.constraints or statement.has_ratios or statement.is_charged) and isinstance(
-            self.process, FirstExit
-        ):
+        is_joint = statement.constraints or statement.has_ratios or statement.is_charged
+        if is_joint and isinstance(self.process, FirstExit):
             self._keep_to_runs_that_end(self.process)
         self.functionals = [self._on_kept(each) for each in functionals]
         self.objective, *self.constraints = self.functionals
-        self.quotients = [
-            [
-                Quotient(
-                    weight,
-                    *(
-                        self._on_kept(statement.functional(side))
-                        for side in (form.regret, form.gain)
-                    ),
-                )
-                for weight, _, form in statement.ratios(each)
-            ]
-            for each in statement.expressions
-        ]
+        self.quotients = list(map(self._quotients, statement.expressions))
 
     @property
     def rows(self) -> list[Rows]:
@@ -113,6 +101,15 @@ class Lowered:
                 f"No policy can reach a terminal state from {describe(trap.state)}, and staying "
                 "there costs nothing. List it in terminal_states, or give the model a discount."
             ) from None
+
+    def _quotients(self, expression: Expression) -> list[Quotient]:
+        def lowered(side: Expression) -> Functional:
+            return self._on_kept(self.statement.functional(side))
+
+        ratios = self.statement.ratios(expression)
+        return [
+            Quotient(weight, lowered(form.regret), lowered(form.gain)) for weight, _, form in ratios
+        ]
 
     def _on_kept(self, functional: Functional) -> Functional:
         if self.kept is None:

@@ -49,7 +49,7 @@ class Picture:
         if self._cells is None:
             return self._table(weights, ax)
         first = model.pairs.first
-        chances = normalised(first, weights, weights)
+        chances = normalised(first, weights)
         entropies = self._summed(weights * spread(first, state_sums(first, entr(chances))))
         deciding = self._summed(weights) > 0
         self._by_state(

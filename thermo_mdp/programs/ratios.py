@@ -39,9 +39,8 @@ def tangent_program(lowered: Lowered, blend: Blend, accuracy: Accuracy) -> tuple
             parts += [(2 * weight * slope, regret), (-weight * slope**2, gain)]
         functionals.append(combined(parts))
     equality = lowered.statement.equality
-    return Lagrangian(
-        lowered.process, functionals[0], functionals[1:], equality, accuracy
-    ), infinite
+    tangent = Lagrangian(lowered.process, functionals[0], functionals[1:], equality, accuracy)
+    return tangent, infinite
 
 
 def assess(lowered: Lowered, blend: Blend, dual: Column, accuracy: Accuracy) -> Answer:
@@ -71,10 +70,8 @@ def by_two_points(lowered: Lowered, accuracy: Accuracy) -> Answer:
     if 0 < mixture.ratio < np.inf:
         # The ratio's gradient is 4 * price times that of regret - price * gain.
         factor = 4 * mixture.price * quotient.weight
-        multipliers, slack = (
-            factor * search.multipliers[: len(multipliers)],
-            factor * search.rounding,
-        )
+        multipliers = factor * search.multipliers[: len(multipliers)]
+        slack = factor * search.rounding
     bound = quotient.weight * mixture.bound + lowered.objective.constant
     if bound == np.inf and all(each.answer.met for each in found):
         return Answer(blend, np.inf, 0.0, 0.0, 0.0, found[0].answer.violation, multipliers)
@@ -121,9 +118,8 @@ class _Search:
         lowered, self._calls, price = self._lowered, self._calls + 1, None
         if on_regret and on_gain >= self._too_dear:
             on_gain = price = (self._affordable + self._too_dear) / 2
-        equality = lowered.statement.equality + [False] * (
-            len(self._limits) - len(lowered.constraints)
-        )
+        added = len(self._limits) - len(lowered.constraints)
+        equality = lowered.statement.equality + [False] * added
         objective = combined([(on_regret, self._regret), (-on_gain, self._gain)])
         accuracy = Accuracy(relative=ORACLE_RELATIVE, deadline=self._accuracy.deadline)
         program = Lagrangian(lowered.process, objective, self._limits, equality, accuracy)

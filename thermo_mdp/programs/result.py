@@ -67,16 +67,12 @@ class Result(Frozen):
         claims = [*(term.claim for term in terms), found.assumption]
         # A large constant in the objective can make the value coarser than the solve was.
         rounding = EPSILON * abs(float(answer.value)) if np.isfinite(answer.value) else 0.0
+        status = "stationary" if answer.is_local else "optimal"
+        has_no_bound = answer.is_local and answer.gap == np.inf
         self._set(
-            status="inaccurate"
-            if not answer.met
-            else "stationary"
-            if answer.is_local
-            else "optimal",
+            status=status if answer.met else "inaccurate",
             value=float(statement.objective.sign * answer.value) + 0.0,
-            gap=None
-            if answer.is_local and answer.gap == np.inf
-            else max(float(answer.gap), rounding),
+            gap=None if has_no_bound else max(float(answer.gap), rounding),
             violation=float(answer.violation),
             tol=max(float(answer.tolerance), rounding),
             policy=found.policy,

@@ -118,10 +118,8 @@ def _from_performance(model: Model, charge: Expression, cost: float) -> Temperat
     result = problem.solve(tol=room / 10 if 0 < width < 1e-3 * abs(cost) else None)
     if least < -room and most > room:
         return Temperature(result.dual(required), True, result)
-    beta, cause = (
-        np.inf if most > room else -np.inf,
-        "so extreme a performance limits it on one side only",
-    )
+    beta = np.inf if most > room else -np.inf
+    cause = "so extreme a performance limits it on one side only"
     if most - least <= 2 * room:
         beta, cause = np.nan, "all policies perform alike"
     warnings.warn(f"beta is not identifiable: {cause}.", NotIdentifiableWarning, stacklevel=3)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thermo_mdp.arrays import Frozen, as_number
-from thermo_mdp.errors import ModelError, UndefinedError
+from thermo_mdp.arrays import Frozen, as_level
+from thermo_mdp.errors import UndefinedError
 from thermo_mdp.figures import new_figure
 from thermo_mdp.policies.labels import Labels
 from thermo_mdp.simulation import plots
@@ -138,8 +138,7 @@ class Comparison(Frozen):
 
         Truths drawn from the prior are stratified, so the interval is then on the wide side.
         """
-        if not 0 < as_number(level, "level") < 1:
-            raise ModelError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        level = as_level(level)
         names, totals = Labels("agent", len(self.agents), self.agents), self._totals(metric)
         with np.errstate(invalid="ignore"):
             paired = totals[:, names.index(agent)] - totals[:, names.index(baseline)]
@@ -152,9 +151,8 @@ class Comparison(Frozen):
         """A row for each agent, run and episode."""
         import pandas as pd
 
-        agent, run, episode = np.indices((len(self.agents), self.runs, self.episodes)).reshape(
-            3, -1
-        )
+        shape = len(self.agents), self.runs, self.episodes
+        agent, run, episode = np.indices(shape).reshape(3, -1)
         columns = {
             "agent": np.array(self.agents, object)[agent],
             "run": self._numbers[run],

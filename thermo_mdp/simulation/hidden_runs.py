@@ -59,9 +59,8 @@ class HiddenStudy(Study):
         if isinstance(agent, Oracle) and agent.model is None:
             return Tracker(self.arrays.policies[self.truths.drawn[run]])
         if isinstance(agent, FixedPolicy):
-            if not isinstance(
-                policy := getattr(agent._given, "policy", agent._given), BeliefPolicy
-            ):
+            policy = getattr(agent._given, "policy", agent._given)
+            if not isinstance(policy, BeliefPolicy):
                 raise ModelError(
                     "Here the state is hidden, so a policy must be solved for a POMDP."
                 )
@@ -103,9 +102,7 @@ class HiddenStudy(Study):
             Tracker(self.arrays.policies[world.member]), run, world, own, range(self.episodes), [0]
         )
         steps = [self._steps(world, each, noise) for each in (record, own)]
-        regret = self._gaps(model, world.member, *steps[0]) - self._gaps(
-            model, world.member, *steps[1]
-        )
+        regret = np.subtract(*(self._gaps(model, world.member, *each) for each in steps))
         discounts = model.discount ** np.arange(record.states.shape[1])
         cost = self.truths.members.seen.costs[record.entries, world.member] @ discounts[:-1]
         cost += discounts[-1] * world.tables.final_cost[record.states[:, -1], world.member]
@@ -118,20 +115,16 @@ class HiddenStudy(Study):
 
     def _gaps(self, model: POMDP, member: int, actions: Integers, seen: Integers) -> Floats:
         """Of each episode: the discounted sum of V(filter) - E[reward + V(next filter)]."""
-        arrays, policy, (episodes, horizon) = (
-            self.arrays,
-            self.arrays.policies[member],
-            actions.shape,
-        )
+        arrays = self.arrays
+        policy = self.arrays.policies[member]
+        episodes, horizon = actions.shape
         filters, total = np.tile(model.initial, (episodes, 1)), np.zeros(episodes)
         for stage, (taken, shown) in enumerate(zip(actions.T, seen.T, strict=True)):
             gap = (filters @ policy._at(stage)[0].T).max(axis=1)
             gap -= (filters * arrays.rewards[member, stage].T[taken]).sum(axis=1)
             for episode in range(episodes if stage + 1 < horizon else 0):
-                moves, sights = (
-                    arrays.moves[member, taken[episode]],
-                    arrays.sights[member, taken[episode]],
-                )
+                moves = arrays.moves[member, taken[episode]]
+                sights = arrays.sights[member, taken[episode]]
                 joint = (filters[episode] @ moves)[:, None] * sights
                 ahead = np.einsum("ks,so->ko", policy._at(stage + 1)[0], joint)
                 gap[episode] -= model.discount * ahead.max(axis=0).sum()

@@ -41,7 +41,7 @@ class Measures:
         totals = {id(term): run.total(term) for term in self._terms}
         result = np.empty((len(self.columns), len(record.pairs)))
         for row, each in zip(result, self.columns.values(), strict=True):
-            row[:] = each.constant + sum(w * totals[id(term)] for w, term in each.parts if w)
+            row[:] = each._total(lambda term: totals[id(term)])
         return result
 
 
@@ -62,9 +62,8 @@ class _Run:
             model, policy = self.truth, self.policies[episode] if self.policies else None
             if term.needs_belief:
                 log_weights = self.beliefs[episode]
-                model = self.family._believing(log_weights, np.exp(log_weights), 0)._informing(
-                    model
-                )
+                belief = self.family._believing(log_weights, np.exp(log_weights), 0)
+                model = belief._informing(model)
             if form := term.entropic_form(model):
                 result[episode] = self._along(form, slice(episode, episode + 1))[0]
             elif not isinstance(policy, Policy):

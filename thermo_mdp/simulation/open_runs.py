@@ -129,12 +129,10 @@ class BanditStudy:
         return run, np.array(rows), np.array(seconds)
 
     def _play(self, name: str, run: int, means: list[float], noise: Floats) -> np.ndarray:
-        arms, labels, is_binary, is_started = (
-            list[int](),
-            self.prior._arms,
-            self.prior.is_binary,
-            False,
-        )
+        arms = list[int]()
+        labels = self.prior._arms
+        is_binary = self.prior.is_binary
+        is_started = False
         try:
             agent = copy.deepcopy(self.agents[name])
             agent.reset(self.prior, agent_stream(self.seed, run, name))

@@ -1,6 +1,7 @@
 """Weighted sums of terms, and the objectives and constraints made from them."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn
 
@@ -24,6 +25,10 @@ class Expression:
     @property
     def constant(self) -> float:
         return 0.0
+
+    def _total(self, value_of: "Callable[[Term], Any]") -> Any:
+        """Given each term's value. One with no weight is not asked for, as it may be infinite."""
+        return self.constant + sum(weight * value_of(term) for weight, term in self.parts if weight)
 
     def __add__(self, other: "Expression | float") -> "Expression":
         other = as_expression(other)

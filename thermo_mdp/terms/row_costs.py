@@ -108,7 +108,7 @@ class Rows(ABC):
             mass = cheapest(self.first, mass) + 1e-3 * self.centre
         elif sharpness != 1:
             mass **= sharpness
-        policy = normalised(self.first, mass, mass)
+        policy = normalised(self.first, mass)
         if self.centre.min(initial=1.0) > 0.01:
             return policy
         return np.where(spread(self.first, self.value(policy) < 1e100), policy, self.centre)
@@ -120,7 +120,7 @@ class Rows(ABC):
 
         own, rng = self.sample, np.random.default_rng(0)
         masses = own.centre * rng.uniform(0.3, 1, (2, len(own.origin)))
-        one, other = (normalised(own.first, each, each) for each in masses)
+        one, other = (normalised(own.first, each) for each in masses)
         points, weights = (one, other, (one + other) / 2), np.array([1, 1, -2])
         values = np.array([own.value(each) for each in points])
         if not np.isfinite(values).all():

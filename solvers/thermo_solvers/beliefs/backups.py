@@ -84,11 +84,9 @@ def refresh_lower(
     model: Hidden, store: Store, node: int, action: int, out: Branches, scores: Floats
 ) -> None:
     """``out`` holds the action's branches."""
-    ahead, layer, seen = (
-        store.ahead,
-        store.nodes.layer[node],
-        store.ahead.vectors_seen[node, action],
-    )
+    ahead = store.ahead
+    layer = store.nodes.layer[node]
+    seen = store.ahead.vectors_seen[node, action]
     total, likeliest, most = 0.0, 0, -1
     for sight in range(model.n_observations):
         low, high = out.start[sight], out.start[sight + 1]
@@ -205,11 +203,9 @@ def update(
 def add_vector(model: Hidden, store: Store, node: int, action: int, dense: Floats) -> None:
     """If there is room: this action, then the node's best plan for each observation."""
     vectors, lists, layer = store.vectors, store.lists, store.nodes.layer[node]
-    number, slot, (_, size, width) = (
-        store.counts[VECTORS],
-        lists.n_active[layer],
-        model.reward.shape,
-    )
+    number = store.counts[VECTORS]
+    slot = lists.n_active[layer]
+    _, size, width = model.reward.shape
     if number == len(vectors.action) or slot == lists.active.shape[1]:
         return
     (indptr, indices, data), (first, seen, likelihood) = model.moves, model.sights
@@ -237,11 +233,9 @@ def cover_actions(
     model: Hidden, store: Store, node: int, out: Branches, scores: Floats, least_gain: float
 ) -> None:
     """Give every action, not just the best, a vector that is right at this node."""
-    lists, layer, (states, chances) = (
-        store.lists,
-        store.nodes.layer[node],
-        belief_of(store.nodes, node),
-    )
+    lists = store.lists
+    layer = store.nodes.layer[node]
+    states, chances = belief_of(store.nodes, node)
     for action in range(model.reward.shape[2]):
         branch(model, states, chances, action, out)
         refresh_lower(model, store, node, action, out, scores)

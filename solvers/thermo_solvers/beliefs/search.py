@@ -154,9 +154,8 @@ class Search:
         least_gain = max(tolerance, self.gap / 100) / self._duration / 50
         shared = self._model, self._store, self._out, self._scores
         trial(*shared, aim, least_gain, straying, self._stream, TRIAL_WORK)
-        if (
-            made := self._store.counts[VECTORS] + self._store.counts[SERIAL]
-        ) > 1.15 * self._tidied + 50:
+        made = self._store.counts[VECTORS] + self._store.counts[SERIAL]
+        if made > 1.15 * self._tidied + 50:
             self._tidy()
             self._tidied = made
         self._make_room(1)

@@ -142,10 +142,8 @@ class Alternation:
             functionals.append(Functional(cost, float(heat), total.functional.constant))
         if len(functionals) > 1:
             return self._respond_within_limits(functionals)
-        (own_total,), sharp = (
-            functionals,
-            Accuracy(relative=1e-13, deadline=self._accuracy.deadline),
-        )
+        (own_total,) = functionals
+        sharp = Accuracy(relative=1e-13, deadline=self._accuracy.deadline)
         best = self._program.process.optimise(
             own_total.cost, own_total.temperature, sharp, self._values
         )

@@ -9,7 +9,7 @@ from thermo_solvers.dynamics import normalised, spread
 from thermo_solvers.first_exit import FirstExit
 from thermo_solvers.information.bounds import tangent_bound
 from thermo_solvers.information.descent import Descent
-from thermo_solvers.information.program import NoGradientError, Program, normalise
+from thermo_solvers.information.program import NoGradientError, Program
 from thermo_solvers.information.search import SMALL_WORK, Local, Search
 from thermo_solvers.kernels import Floats
 from thermo_solvers.long_run import LongRun
@@ -25,7 +25,7 @@ def rounds(
     """Ever better policies, each with the best bound so far and what `Program.measure` gives."""
     program, accuracy = search.program, search.accuracy
     choices = _soft_start(program) if start is None else start.choices
-    choices = normalise(
+    choices = normalised(
         program.first, choices + 1e-9 * program.totals[0].functional.centre(program.first)
     )
     _check_bounded(program, program.process.uniform_policy())

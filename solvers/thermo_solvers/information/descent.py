@@ -9,8 +9,8 @@ import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
 from thermo_solvers.discounted import Discounted
-from thermo_solvers.dynamics import spread, state_sums
-from thermo_solvers.information.program import NoGradientError, Program, normalise
+from thermo_solvers.dynamics import normalised, spread, state_sums
+from thermo_solvers.information.program import NoGradientError, Program
 from thermo_solvers.information.quasi_newton import Point, minimise
 from thermo_solvers.kernels import Floats, inner
 from thermo_solvers.minima import soft_minima
@@ -110,7 +110,7 @@ class Descent:
             is_unvisited = slope.mass < 10 * UNVISITED
             stepped = np.where(is_unvisited, np.exp(logs), np.minimum(np.exp(logs), RARE))
             choices = np.where(is_unvisited | (slope.choices < RARE), stepped, slope.choices)
-            point = self._evaluate(np.sqrt(normalise(self._first, choices)))
+            point = self._evaluate(np.sqrt(normalised(self._first, choices)))
         return point
 
     def _revived(self, point: Point[Slope], tolerance: float) -> Point[Slope]:
@@ -123,7 +123,7 @@ class Descent:
         # One factor for all keeps their ratios, where that lifts each of them enough.
         lifted = np.maximum(slope.choices * 1e-3 / slope.choices[wanted].max(), RARE)
         return self._evaluate(
-            np.sqrt(normalise(self._first, np.where(wanted, lifted, slope.choices)))
+            np.sqrt(normalised(self._first, np.where(wanted, lifted, slope.choices)))
         )
 
     def _within_domain(self, roots: Floats) -> Point[Slope] | None:

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from thermo_solvers.dynamics import spread, state_sums
 from thermo_solvers.functional import Functional, combined
 from thermo_solvers.kernels import Floats, Indices, inner, kernel
 from thermo_solvers.process import Process, log_policy
@@ -137,9 +136,6 @@ class Program:
         """The charges' part of `curvature`."""
         return float(np.abs(total.weights) @ [each.log_weight for each in self.charges])
 
-    def violations(self, totals: Floats) -> Floats:
-        return np.where(self.equality, np.abs(totals[1:]), totals[1:].clip(0))
-
     def tangents(self, policy: Floats, occupancy: Floats) -> list[Functional]:
         """Each total, with tangents in place of its charges."""
         charged, result = [each.tangent(policy, occupancy) for each in self.charges], []
@@ -170,10 +166,6 @@ class Program:
             sizes[1:], [abs(each.functional.constant) for each in self.totals[1:]]
         )
         return totals, np.where(sizes > 0, sizes, 1.0)
-
-
-def normalise(first: Indices, mass: Floats) -> Floats:
-    return np.asarray(mass / spread(first, state_sums(first, mass)))
 
 
 @kernel

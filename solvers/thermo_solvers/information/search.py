@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thermo_solvers.accuracy import Accuracy
-from thermo_solvers.dynamics import uniform
+from thermo_solvers.dynamics import normalised, uniform
 from thermo_solvers.information.alternation import FLOOR, Alternation, Sweep, can_alternate
 from thermo_solvers.information.descent import Descent
-from thermo_solvers.information.program import Program, normalise
+from thermo_solvers.information.program import Program
 from thermo_solvers.information.quasi_newton import Point
 from thermo_solvers.kernels import Floats, Indices
+from thermo_solvers.lagrangian import violations
 from thermo_solvers.refinement import optimise
 
 DEFAULT_STARTS = 40
@@ -51,8 +52,8 @@ class Search:
 
     def shortfall(self, local: Local) -> float:
         totals, sizes = self.program.measure(local.choices)
-        violations = self.program.violations(totals)
-        return float((np.append(local.residual, violations) / self.accuracy.on_totals(sizes)).max())
+        breaches = violations(totals[1:], self.program.equality)
+        return float((np.append(local.residual, breaches) / self.accuracy.on_totals(sizes)).max())
 
     def polished(self, choices: Floats, multipliers: Floats) -> Local:
         descent = Descent(self.program, self.accuracy, self.sizes(choices), self.least)
@@ -68,7 +69,7 @@ class Search:
             (gradient,), _ = program.gradients(choices, program.process.visits(choices).occupancy)
             cost = gradient - heat * np.log(choices)
             choices = program.process.optimise(cost, heat, Accuracy(relative=1e-12)).policy
-            choices = normalise(program.first, choices + self.least)
+            choices = normalised(program.first, choices + self.least)
             if self.accuracy.expired:
                 break
         return choices
@@ -140,11 +141,10 @@ class Search:
             descent = Descent(self.program, self.accuracy, sizes, self.least)
             descent.multipliers = multipliers
             slope = descent.solve(choices, ROUGH * sizes, ROUGH * sizes[0] / 30)
-            excess = np.where(self.program.equality, np.abs(slope.totals[1:]), slope.totals[1:])
+            excess = violations(slope.totals[1:], self.program.equality)
             breach = (excess / sizes[1:] - 3 * ROUGH).clip(0).sum()
-            merit = slope.totals[0] + (
-                1e6 * sizes[0] * breach or slope.multipliers @ slope.totals[1:]
-            )
+            penalty = 1e6 * sizes[0] * breach or slope.multipliers @ slope.totals[1:]
+            merit = slope.totals[0] + penalty
             found.append((merit, Local(slope.choices, slope.multipliers, slope.regret)))
             found.sort(key=lambda each: each[0])
             sweeps += descent.sweeps
@@ -170,19 +170,19 @@ class Search:
         own = program.totals[0].functional
         greedy = optimise(program.process, own.cost, max(own.temperature, 0.0), Accuracy()).policy
         yield (
-            normalise(first, normalise(first, program.gathered(greedy) + 1e-300) + 0.1 * even),
+            normalised(first, normalised(first, program.gathered(greedy) + 1e-300) + 0.1 * even),
             free,
         )
         if program.equality and can_alternate(priced := program.priced(found[0][1].multipliers)):
             choices = replace(self, program=priced).best().choices
-            yield normalise(first, choices + 1e-4 * even), found[0][1].multipliers
+            yield normalised(first, choices + 1e-4 * even), found[0][1].multipliers
         yield even, free
         for action in self._constants():
-            yield normalise(first, 0.03 + (self.actions == action)), free
+            yield normalised(first, 0.03 + (self.actions == action)), free
         for turn in itertools.count():
             best, noise = found[0][1], self.rng.exponential(size=len(even))
             yield (
-                normalise(first, (best.choices * (turn % 2) + 0.1 * even) * noise),
+                normalised(first, (best.choices * (turn % 2) + 0.1 * even) * noise),
                 best.multipliers * (turn % 2),
             )
 

@@ -73,10 +73,8 @@ def _sample_option(
         pair = plan.choices[stage, state]
         if pair != greedy and efficiency < np.inf:
             # Options exploit without learning, which flatters experiments. Greedy rollouts learn.
-            starts, stop = (
-                np.full(rule.rollouts or GREEDY_ROLLOUTS, state, np.int32),
-                tables.horizon,
-            )
+            starts = np.full(rule.rollouts or GREEDY_ROLLOUTS, state, np.int32)
+            stop = tables.horizon
             gain, regret = roll_out(
                 tables, plan, rule.gaps, weights, stage, starts, stop, seed, no_trail()
             )

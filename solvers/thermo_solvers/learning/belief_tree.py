@@ -98,11 +98,9 @@ def _expand(
     count, members = first_branch[-1], beliefs.shape[1]
     regret, chance = np.zeros(first_option[-1]), np.ones(count)
     landings, keys = np.empty(count, np.int64), np.empty(count, np.int64)
-    posteriors, scratch, stream = (
-        np.empty((count, members)),
-        np.empty(members),
-        np.zeros(1, np.uint64),
-    )
+    posteriors = np.empty((count, members))
+    scratch = np.empty(members)
+    stream = np.zeros(1, np.uint64)
     for node in range(len(states)):
         low, high = pairs_at(tables, stage, states[node]) if stage < tables.horizon else (0, 0)
         weights = np.exp(beliefs[node])

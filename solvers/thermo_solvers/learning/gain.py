@@ -168,10 +168,8 @@ def roll_out(
     for rollout in range(count):
         _normalise(joint, rollout)
         for kind in range(len(tables.kinds) - 1):
-            prior, posterior = (
-                weight_of(tables, weights, kind),
-                weight_of(tables, joint[rollout], kind),
-            )
+            prior = weight_of(tables, weights, kind)
+            posterior = weight_of(tables, joint[rollout], kind)
             if posterior > NEGLIGIBLE * prior > 0:
                 gain += shares[rollout] * posterior * np.log(posterior / prior)
     return gain if gain > 4 * EPSILON * (stop - start + 4) else 0.0, regret

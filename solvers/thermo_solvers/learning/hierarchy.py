@@ -64,11 +64,9 @@ def _mix(
         shares[regret.argmin()] = 1.0
         return True
     gain = gains_of(flat, tables, mind.weights, stage, state, seed)
-    proposals, top_regret, top_gain = (
-        np.zeros((count, len(shares))),
-        np.zeros(count),
-        np.zeros(count),
-    )
+    proposals = np.zeros((count, len(shares)))
+    top_regret = np.zeros(count)
+    top_gain = np.zeros(count)
     for kind in range(count):
         within = _within(mind.log_weights, rule.first[kind], rule.first[kind + 1])
         if not within.any():

@@ -158,10 +158,8 @@ def _settled(
         return safest
     if lottery == 0:
         return -1
-    choice, most = (
-        candidate(candidates, safest).choices[stage, state],
-        drawable(regret[safest], lottery),
-    )
+    choice = candidate(candidates, safest).choices[stage, state]
+    most = drawable(regret[safest], lottery)
     for index in range(len(regret)):
         if regret[index] <= most and candidate(candidates, index).choices[stage, state] != choice:
             return -1
@@ -174,15 +172,11 @@ def gains_of(
     seed: int,
 ) -> Floats:  # fmt: skip
     """Many candidates differ only where no rollout goes, and those share one set of rollouts."""
-    gain, stop = (
-        np.empty(len(rule.candidates.fixed) + len(rule.candidates.fitted)),
-        min(stage + rule.lookahead, tables.horizon),
-    )
+    gain = np.empty(len(rule.candidates.fixed) + len(rule.candidates.fitted))
+    stop = min(stage + rule.lookahead, tables.horizon)
     room = min(MOST_TRAILS, TRAIL_ENTRIES // ((stop - stage) * rule.rollouts + 1))
-    trails, owners = (
-        np.empty((room, stop - stage, rule.rollouts), np.int32),
-        np.empty(room, np.int64),
-    )
+    trails = np.empty((room, stop - stage, rule.rollouts), np.int32)
+    owners = np.empty(room, np.int64)
     kept = 0
     for index in range(len(gain)):
         plan = candidate(rule.candidates, index)

@@ -77,7 +77,7 @@ class _Iteration:
         policy: Floats, quadratic: Quadratic | None,
     ) -> None:  # fmt: skip
         self._process, self._functional, self._accuracy = process, functional, accuracy
-        self._rows = Rows(process.first, functional, normalised(process.first, policy, policy))
+        self._rows = Rows(process.first, functional, normalised(process.first, policy))
         self._quadratic = quadratic
         self._running = process.first[1:] > process.first[:-1]
         self._values = np.where(np.isfinite(values) & self._running, values, 0.0)

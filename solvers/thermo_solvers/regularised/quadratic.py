@@ -71,11 +71,9 @@ def _minima(
         for pair in own:
             room = max(level - q[pair], 0.0)
             chance = ease[pair] * room
-            total, linear, squares = (
-                total + chance,
-                linear + chance * q[pair],
-                squares + chance * room,
-            )
+            total = total + chance
+            linear = linear + chance * q[pair]
+            squares = squares + chance * room
             q[pair] = chance
         for pair in own:
             q[pair] /= total

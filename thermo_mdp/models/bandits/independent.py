@@ -168,20 +168,16 @@ class _Betas(_Gridded):
 
 class _Normals(_Gridded):
     def __init__(self, prior: GaussianBandit) -> None:
-        self._means, self._deviations, self._noise = (
-            prior.means.copy(),
-            prior.deviations.copy(),
-            prior.noise,
-        )
+        self._means = prior.means.copy()
+        self._deviations = prior.deviations.copy()
+        self._noise = prior.noise
         self.fields = {"means": self._means, "deviations": self._deviations}
 
     def learn(self, arm: int, reward: float) -> None:
         mean, variance = self._means.item(arm), self._deviations.item(arm) ** 2
         share = variance / (variance + self._noise**2)
-        self._means[arm], self._deviations[arm] = (
-            mean + share * (reward - mean),
-            share**0.5 * self._noise,
-        )
+        self._means[arm] = mean + share * (reward - mean)
+        self._deviations[arm] = share**0.5 * self._noise
         if self._edges is not None:
             normal_cells(self._edges, self._means[arm], self._deviations[arm], self._cells, arm)
 

@@ -57,10 +57,8 @@ class LinearBandit(_Featured):
         self, features: ArrayLike, mean: ArrayLike = 0.0, covariance: ArrayLike = 1.0, *,
         noise: float = 1.0, offsets: ArrayLike = 0.0, actions: Any = None,
     ) -> None:  # fmt: skip
-        size, matrix = (
-            self._read(features, offsets, noise, actions),
-            as_floats(covariance, "covariance"),
-        )
+        size = self._read(features, offsets, noise, actions)
+        matrix = as_floats(covariance, "covariance")
         matrix = np.diag(vector(matrix, "covariance", size)) if matrix.ndim < 2 else matrix
         if matrix.shape != (size, size) or not _is_symmetric(matrix):
             raise ModelError(f"covariance must be a symmetric matrix of shape {(size, size)}.")
@@ -135,9 +133,8 @@ class _Normal(Learner):
 
     def moments(self) -> tuple[Floats, Floats]:
         features = self._prior.features
-        return features @ self._mean + self._prior.offsets, np.linalg.norm(
-            features @ self._root, axis=1
-        )
+        deviations = np.linalg.norm(features @ self._root, axis=1)
+        return features @ self._mean + self._prior.offsets, deviations
 
 
 class _Sparse(_Normal):

@@ -50,10 +50,8 @@ class Parsed:
         self._read_header()
         self.states, self.actions = self._axis("states"), self._axis("actions")
         self.observations = self._axis("observations") if "observations" in self._header else None
-        size, where = (
-            self.states.size * self.actions.size,
-            tokens.where(self._header["actions"].start),
-        )
+        size = self.states.size * self.actions.size
+        where = tokens.where(self._header["actions"].start)
         check_size(size, MOST_PAIRS, f"{where}: states times actions", "Check the header.")
         self.discount, self.payoff = self._discount(), self._payoff()
         self._axes = {"t": [self.actions, self.states, self.states]}

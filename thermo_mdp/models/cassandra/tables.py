@@ -38,10 +38,8 @@ class Table:
         """An index array for each axis, which covers all that is not zero, in order."""
         keys, total = [np.zeros(0, np.int64)], 0
         for axes, (own, values, _) in self._patterns.items():
-            own, free = (
-                own[values != 0],
-                [each for each in range(len(self.shape)) if each not in axes],
-            )
+            own = own[values != 0]
+            free = [each for each in range(len(self.shape)) if each not in axes]
             total += len(own) * math.prod(self.shape[axis] for axis in free)
             check_size(total, MOST_CELLS, f"The entries of {self.name}", "Use fewer wildcards.")
             for axis in free if len(own) else ():
@@ -74,17 +72,13 @@ class Table:
         """For each set of axes that entries name: their keys in order, last values and times."""
         rank, result = len(self.shape), dict[tuple[int, ...], tuple[Integers, Floats, Integers]]()
         rows = np.vstack([np.array(self._singles).reshape(-1, rank + 2), *self._blocks])
-        index, values, times = (
-            rows[:, :rank].astype(np.int64),
-            rows[:, rank],
-            rows[:, -1].astype(np.int64),
-        )
+        index = rows[:, :rank].astype(np.int64)
+        values = rows[:, rank]
+        times = rows[:, -1].astype(np.int64)
         codes = (index != ANY) @ (1 << np.arange(rank))
         for code in np.unique(codes).tolist():
-            axes, own = (
-                tuple(axis for axis in range(rank) if code >> axis & 1),
-                np.flatnonzero(codes == code),
-            )
+            axes = tuple(axis for axis in range(rank) if code >> axis & 1)
+            own = np.flatnonzero(codes == code)
             own = own[np.argsort(-times[own], kind="stable")]
             keys, latest = np.unique(self._keys(list(index[own].T), axes), return_index=True)
             result[axes] = keys, values[own[latest]], times[own[latest]]

@@ -8,6 +8,7 @@ from thermo_mdp.errors import ModelError
 HEADERS = "discount", "values", "states", "actions", "observations"
 KEYWORDS = {*HEADERS, "start", "t", "o", "r"}
 END = "the end of the file"  # no word has spaces
+COMMAS = " Write decimals with a point, and no commas between numbers."
 
 
 class Tokens:
@@ -58,9 +59,7 @@ class Tokens:
             except ValueError:
                 value = math.nan
             if not math.isfinite(value) or "_" in word:
-                hint = " Write decimals with a point, and no commas between numbers." * (
-                    "," in word
-                )
+                hint = COMMAS if "," in word else ""
                 raise self.fault(f"expected a number, not {self.shown(place)}.{hint}", place)
             if are_chances and not 0 <= value <= 1 + 1e-4:
                 raise self.fault(f"{word} is not a probability.", place)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from thermo_mdp.arrays import optional_module
 from thermo_mdp.errors import ModelError
 from thermo_mdp.models.importers.branches import from_branches, only_where
 from thermo_mdp.models.states import read_initial, read_terminal
@@ -73,10 +74,7 @@ def _cells(core: Any, n_states: int, extra: int) -> Any:
 
 
 def _tabular_core(env: Any) -> Any:
-    try:
-        import gymnasium
-    except ImportError:
-        raise ModelError("from_gymnasium needs Gymnasium: pip install gymnasium") from None
+    gymnasium = optional_module("gymnasium", "gym")
     if isinstance(env, str):
         try:
             env = gymnasium.make(env)
