@@ -51,7 +51,9 @@ def by_truth(name, family, episodes, runs):
         report.plot_regret(above).set_title(f"true parameter {truth}")
         report.plot_posterior(below)
         frames.append(report.to_frame())
-    for ax in axes.flat[1:]:
+    names = [text.get_text() for text in axes[0, 0].get_legend().get_texts()]
+    figure.legend(axes[0, 0].lines, names, loc="outside upper center", ncols=len(names))
+    for ax in axes.flat:
         ax.get_legend().remove()
         ax.label_outer()
     figure.savefig(f"{name}.png")

@@ -41,6 +41,7 @@ def main(runs, episodes, sizes):
         report = tm.compare(belief, agents, episodes=episodes, runs=runs, truth=truth)
         show(title, report.summary()[["regret", "regret_se"]])
         report.plot_regret(axes[panel]).set_title(title)
+        axes[panel].get_legend().set(loc="upper center", bbox_to_anchor=(0.5, -0.18))
 
     traps = tm.scenarios.under_exploration, tm.scenarios.over_exploration
     for panel, trap in zip("de", traps, strict=True):

@@ -15,7 +15,7 @@ PAGES = [page for page in PAGES if PYTHON_BLOCK.search(page.read_text(encoding="
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_in_the_manual(page, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    namespace = {}
+    namespace = {"__name__": "__main__"}
     exec("\n".join(PYTHON_BLOCK.findall(page.read_text(encoding="utf-8"))), namespace)
     assert namespace["result"].status == "optimal"
 
@@ -73,3 +73,11 @@ def test_the_exploration_example(capsys, monkeypatch, tmp_path):
     runpy.run_path(str(ROOT / "examples/exploration.py"))["main"](runs=2, episodes=3, sizes=[4])
     assert re.search(r"RiverSwim.*DeepSea.*Sparse.*under.*over", capsys.readouterr().out, re.DOTALL)
     assert (tmp_path / "exploration.png").exists()
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            text = (page.parent / path if path else page).read_text("utf-8").lower()
+            headings = [re.sub(r"[^\w -]", "", each) for each in re.findall(r"(?m)^#+ (.*)", text)]
+            assert not anchor or anchor in [each.replace(" ", "-") for each in headings], page

@@ -1,9 +1,11 @@
 """Drawing a network in lanes."""
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
 from thermo_mdp.arrays import optional_module
+from thermo_mdp.figures import PLAIN
 from thermo_mdp.networks.joint import Node
 
 LANES = "parameter", "system", "observation", "belief", "controller"
@@ -34,12 +36,14 @@ def draw(nodes: dict[Hashable, Node], ax: Any) -> Any:
 
     def passes_a_node(edge: tuple[Hashable, Hashable]) -> bool:
         (left, lane), (right, other) = places[edge[0]], places[edge[1]]
-        return lane == other and any((x, lane) in taken for x in range(left + 1, right))
+        steps = math.gcd(right - left, other - lane)
+        across, down = (right - left) // steps, (other - lane) // steps
+        return any((left + k * across, lane + k * down) in taken for k in range(1, steps))
 
     for bend in (False, True):
         own = [edge for edge in edges if passes_a_node(edge) == bend]
         nx.draw_networkx_edges(
-            graph, places, own, ax=ax, node_size=620, connectionstyle=f"arc3,rad={0.3 * bend}"
+            graph, places, own, ax=ax, node_size=620, connectionstyle=f"arc3,rad={0.35 * bend}"
         )
     if places:
         across, down = zip(*places.values(), strict=True)
@@ -47,10 +51,11 @@ def draw(nodes: dict[Hashable, Node], ax: Any) -> Any:
         outline = {"edgecolors": [f"C{-y}" for y in down], "linestyle": styles, "linewidths": 1.5}
         ax.scatter(across, down, 560, "white", zorder=2, **outline)
     for name, (x, y) in places.items():
-        ax.text(x, y, str(name), ha="center", va="center", size=9, parse_math=False, zorder=3)
+        points = min(max(45 / len(str(name) or " "), 5), 9)
+        ax.text(x, y, str(name), ha="center", va="center", size=points, zorder=3, **PLAIN)
     ax.set(
         xlim=(-0.7, width - 0.3), ylim=(0.5 - max(len(lanes), 1), 0.5), xticks=[], frame_on=False
     )
-    ax.set_yticks(range(0, -len(lanes), -1), lanes, parse_math=False)
+    ax.set_yticks(range(0, -len(lanes), -1), lanes, **PLAIN)
     ax.tick_params(left=False, labelleft=True)
     return ax

@@ -118,6 +118,7 @@ def plot_frontier(
         place = row[information], row[performance]
         ax.plot(*place, "o")
         ax.annotate(str(name), place, xytext=(5, 5), textcoords="offset points", **PLAIN)
+    ax.margins(x=0.05 if points is None else 0.15)  # room for the names
     ax.set_xlabel(information, **PLAIN)
     ax.set_ylabel(performance, **PLAIN)
     return ax

@@ -190,11 +190,11 @@ class Comparison(Frozen):
 
     def plot_posterior(self, ax: Any = None) -> Any:
         """The mean posterior of the truth by episode, with 95% bands. Returns the Axes."""
-        return plots.by_episode(self.posterior, "posterior of the truth", ax)
+        return plots.chances(self.posterior, "posterior of the truth", ax)
 
     def plot_class_posterior(self, ax: Any = None) -> Any:
         """The same for the truth's class."""
-        return plots.by_episode(self.class_posterior, "posterior of the true class", ax)
+        return plots.chances(self.class_posterior, "posterior of the true class", ax)
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.summary().to_string(float_format='{:.4g}'.format)}"

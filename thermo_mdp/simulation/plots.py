@@ -38,6 +38,12 @@ def by_episode(
     return ax
 
 
+def chances(scores: dict[str, Floats], label: str, ax: Any) -> Any:
+    ax = by_episode(scores, label, ax)
+    ax.set_ylim(0, 1.03)
+    return ax
+
+
 def share_legend(axes: list[Any]) -> None:
     """Keep the last panel's legend alone, beside it."""
     for ax in axes[:-1]:
