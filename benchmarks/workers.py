@@ -1,6 +1,8 @@
-"""Two workers against one, on comparisons that are long enough to be worth spreading."""
+"""Two workers against one, on jobs that are long enough to be worth spreading."""
 
 from functools import partial
+
+import numpy as np
 
 import thermo_mdp as tm
 from harness import race, ratio_header, ratio_row
@@ -21,6 +23,10 @@ def main():
         job = partial(tm.compare, belief(), {"agent": agent()}, **sizes)
         two, one = race(partial(job, n_jobs=2), job)
         ratio_row(name, two, "`n_jobs=1`", one, 1.7)
+    maze, betas = tm.scenarios.maze(), np.geomspace(0.5, 10, 24)
+    job = partial(tm.frontier, maze, tm.Cost(), tm.TransferEntropy(), betas=betas, starts=3)
+    two, one = race(partial(job, n_jobs=2), job)
+    ratio_row("`frontier` of the maze, 24 betas", two, "`n_jobs=1`", one, 1.7)
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ class Chain:
         self._workspace, self._discount = workspace, discount
         if not isinstance(policy, Support):
             policy = Support(workspace.dynamics, policy)
-        if policy.pairs is None:
+        if policy.pairs is None and not policy.rows.has_runs:  # long rows are as quick in place
             used = policy.weights > 0
             if 2 * np.count_nonzero(used) <= len(used):
                 policy = Support.on(policy.rows, policy.weights, used)
@@ -213,7 +213,8 @@ def _pull(
     for state in range(start, stop):
         total = 0.0
         for pair in range(first[state], first[state + 1]):
-            total += weights[pair] * row_dot(indptr, indices, data, pair, vector)
+            if weights[pair]:
+                total += weights[pair] * row_dot(indptr, indices, data, pair, vector)
         result[state] = discount * total
 
 
@@ -226,8 +227,9 @@ def _push(
         result = halves[half]
         for state in range(len(vector) * half // 2, len(vector) * (half + 1) // 2):
             for pair in range(first[state], first[state + 1]):
-                mass = discount * weights[pair] * vector[state]
-                row_add(indptr, indices, data, pair, mass, result)
+                if weights[pair]:
+                    mass = discount * weights[pair] * vector[state]
+                    row_add(indptr, indices, data, pair, mass, result)
 
 
 @kernel
@@ -238,7 +240,8 @@ def _merge(
     for state in range(start, stop):
         row = table[state]
         for pair in range(first[state], first[state + 1]):
-            row_add(indptr, indices, data, pair, weights[pair], row)
+            if weights[pair]:
+                row_add(indptr, indices, data, pair, weights[pair], row)
 
 
 @kernel
