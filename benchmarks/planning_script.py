@@ -1,11 +1,12 @@
 """What a competent user would write in NumPy for a program on one model, under any criterion."""
 
 import time
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import brentq
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu, spsolve
 from scipy.special import entr
 
 from baselines import OutOfTimeError, action_major
@@ -43,6 +44,14 @@ def chi_square(weight):
     return choose
 
 
+def unpivoted(matrix, rhs):
+    options = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+    try:
+        return splu(matrix.tocsc(), "MMD_AT_PLUS_A", **options).solve(rhs)
+    except RuntimeError:  # singular
+        raise OutOfTimeError from None
+
+
 class Script:
     """It holds the model in its preferred layout, which is not timed."""
 
@@ -51,15 +60,21 @@ class Script:
         self.matrix, self.costs = action_major(model.transition_matrix(), model.costs)
         self.is_dense = self.matrix.nnz > np.prod(self.matrix.shape) / 4
         self.matrix = self.matrix.toarray() if self.is_dense else self.matrix
-        self.deadline = np.inf
+        self.deadline, self.direct = np.inf, spsolve
 
     def methods(self):
-        return [self.induction] if self.model.horizon else [self.policy_iteration, self.sweeps]
+        if self.model.horizon:
+            return [self.induction]
+        return [
+            self.policy_iteration,
+            partial(self.policy_iteration, direct=unpivoted),
+            self.sweeps,
+        ]
 
     def backup(self, choose, values):
         if time.perf_counter() > self.deadline:
             raise OutOfTimeError
-        ahead = (self.matrix @ (self.model.discount * values)).reshape(self.costs.shape)
+        ahead = (self.matrix @ (self._discount * values)).reshape(self.costs.shape)
         backed_up, policy = choose(self.costs + ahead)
         return backed_up * self.running, policy * self.running
 
@@ -75,10 +90,11 @@ class Script:
         """Value iteration, stopped on the span of the residual."""
         return self._iterate(choose, start, lambda policy, residual: residual)
 
-    def policy_iteration(self, choose, start=None):
+    def policy_iteration(self, choose, start=None, direct=spsolve):
+        self.direct = direct
         if start is None and self.model.criterion == "first exit":
             start = np.arange(len(self.running), dtype=float) * 1e3  # heads for the exit
-        return self._iterate(choose, start, lambda *both: self._solve(*both))
+        return self._iterate(choose, start, self._solve)
 
     def evaluate(self, policy, step_costs):
         """The total of a cost for each state."""
@@ -152,4 +168,4 @@ class Script:
         actions, states = np.nonzero(weights)
         entries = weights[actions, states], (states, actions * size + states)
         chain = sp.csr_array(entries, shape=(size, weights.size)) @ self.matrix
-        return spsolve(sp.eye_array(size, format="csr") - chain, step_costs)
+        return self.direct(sp.eye_array(size, format="csr") - chain, step_costs)

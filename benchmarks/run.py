@@ -22,10 +22,9 @@ def machine():
     named = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
     processor = named[1] if named else platform.processor() or platform.machine()
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
-    return (
-        "| machine | software |\n|---|---|\n"
-        f"| {os.cpu_count()} cores, {processor} | Python {platform.python_version()}, {versions} |\n"
-    )
+    software = f"Python {platform.python_version()}, {versions}"
+    heading = "| machine | software |\n|---|---|\n"
+    return f"{heading}| {os.cpu_count()} cores, {processor} | {software} |\n"
 
 
 def rewrite(script, output):

@@ -1,4 +1,4 @@
-"""Models that nothing was tuned to. Each has about as many transitions as ``size`` suggests."""
+"""Models unlike the garnets and grids. Their transitions grow in proportion to ``size``."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -50,6 +50,36 @@ def many_actions(size):
     )
 
 
+def tandem(size):
+    """One server for two queues in a row."""
+    side = int(size**0.5)
+    own = sp.eye_array(side)
+    up, down = (chain_of([step], [[1.0]], side) for step in (1, -1))
+    arrival, served = 0.2 * sp.kron(up, own), [sp.kron(down, up), sp.kron(own, down)]
+    moves = [arrival + 0.5 * each + 0.3 * sp.eye_array(side**2) for each in served]
+    costs = np.add.outer(np.arange(side), 2 * np.arange(side)).ravel() / 10
+    return tm.MDP(moves, costs=costs, discount=0.999, layout="action-first")
+
+
+def replacement(size):
+    """An engine wears, until it is replaced by a new one."""
+    keeping = chain_of([0, 1, 2], [[0.35, 0.6, 0.05]], size)
+    costs = np.column_stack([20 * np.arange(size) / size, np.full(size, 300)])
+    return tm.MDP(
+        [keeping, keeping[np.zeros(size, int)]], costs=costs, discount=0.9999, layout="action-first"
+    )
+
+
+def savings(size):
+    """Each action is next period's wealth, and income is a chain of five levels."""
+    wealth, income = np.linspace(0, 10, int(size**0.5)), np.linspace(0.5, 1.5, 5)
+    shocks = chain_of([-1, 0, 1], [[0.1, 0.8, 0.1]], 5).toarray()
+    cash = np.add.outer(1.02 * wealth, income).ravel()
+    costs = -np.log((cash[:, None] - wealth).clip(1e-3))
+    rows = sp.vstack([sp.kron(sp.eye_array(len(wealth)), each[None]) for each in shocks])
+    return tm.MDP(sp.vstack([rows] * len(wealth)), costs=costs + 3, discount=0.96)
+
+
 def queues(states, horizon=20, members=3):
     """A family in which the rate of arrivals is unknown."""
 
@@ -75,6 +105,9 @@ MODELS = {
     "queue, first exit": lambda size: queue(size, terminal_states=[0]),
     "inventory": inventory,
     "inventory, horizon 20": lambda size: inventory(size // 5, horizon=20),
+    "two queues": tandem,
+    "engine replacement": replacement,
+    "savings": savings,
     "ring": ring,
     "ring, average": lambda size: ring(size, average=True),
     "dense rows": dense,

@@ -1,4 +1,4 @@
-"""Each route under each criterion, on untuned shapes, at one size and at ten times that."""
+"""Each route under each criterion, on many shapes, at one size and at ten times that."""
 
 import sys
 import time
