@@ -1,5 +1,7 @@
 """A hard Bellman backup that skips the pairs that cannot be best."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from thermo_solvers.backup import STATES_PER_BLOCK, Backup, Support
@@ -40,7 +42,8 @@ class PrunedBackup(Backup):
         self._previous: Floats | None = None
 
     def greedy(self) -> Support:
-        return Support(self._rows, self._ones, self._choice)
+        # The rows change in place, so nothing may stay cached on them.
+        return Support(replace(self._rows), self._ones, self._choice)
 
     def _apply(self, discount: float, values: Floats, result: Floats) -> None:
         previous, self._previous = self._previous, values
