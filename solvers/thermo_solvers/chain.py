@@ -44,15 +44,16 @@ SUPERLU = {
     "panel_size": 4,
     "options": {"SymmetricMode": True},
 }
-MANY_ACTIONS = 8
+# A chain's rows are merged into a dense table once they hold this many times its entries.
+WORTH_MERGING = 8
 
 
 class OrderedChain:
     """A slowly mixing chain. Vectors and policy are in the workspace's order."""
 
     def __init__(self, workspace: Workspace, policy: Support, discount: float) -> None:
-        self._ordering, self._policy, self._discount = workspace.ordering(), policy, discount
-        ordering = self._ordering
+        self._ordering = ordering = workspace.ordering()
+        self._policy, self._discount = policy, discount
         self._lu: Any = None
         self._band: BandFactors | None = None
         if ordering.is_banded:
@@ -189,7 +190,7 @@ class Chain:
     def _moves(self) -> Support:
         """With very many actions, one dense row for each state is much less to read."""
         rows, size = self._policy.rows, self._policy.rows.n_states
-        if len(rows.data) < max(MANY_ACTIONS * size**2, SMALL_CHAIN):
+        if len(rows.data) < max(WORTH_MERGING * size**2, SMALL_CHAIN):
             return self._policy
         table, places = np.zeros((size, size)), np.arange(size + 1, dtype=np.uint32)
         in_parallel(_merge, size, len(rows.data), *rows.for_products, self._policy.weights, table)

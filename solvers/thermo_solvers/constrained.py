@@ -21,14 +21,15 @@ def solve_constrained(lagrangian: Lagrangian, near: Floats | None = None) -> Ans
     if near is not None and (resumed := _resumed(lagrangian, near)):
         return resumed
     free = np.zeros(len(lagrangian.equality))
-    column = lagrangian.minimise(
-        free, precision=precision_for(lagrangian, free) if len(free) else SHARP
-    )
-    if column.loop and not len(free):
-        raise column.loop
+    if not len(free):
+        column = lagrangian.minimise(free)
+        if column.loop:
+            raise column.loop
+        return lagrangian.answer(column)
+    column = lagrangian.minimise(free, precision=precision_for(lagrangian, free))
     if not column.loop and column.precision == SHARP:
         answer = lagrangian.answer(column)
-        if answer.met or not len(free):
+        if answer.met:
             return answer
     columns = ColumnGeneration(lagrangian)
     if column.loop:
